@@ -1,0 +1,1 @@
+"""What is right: number formats, kernel specifications and exact integer models."""

@@ -1,0 +1,1 @@
+"""The integer layer graph of a neural network, and its model."""

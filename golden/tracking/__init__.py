@@ -1,0 +1,1 @@
+"""The specifications and models of the tracking kernels."""

@@ -1,0 +1,1 @@
+"""The circuits of neural networks, and the planner that folds them."""

@@ -1,0 +1,1 @@
+"""Hand-written Verilog that the circuits instantiate."""

@@ -1,0 +1,146 @@
+"""Compiles Verilog into one shared library that serves both engines.
+
+Verilator's runtime and the stream loop are compiled once for all designs, with a precompiled header, so a design
+costs only its own code.
+"""
+
+import logging
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from trigforge.golden.errors import RefusedError
+from trigforge.hdl_gen.ports import CLOCK, RESET, TOP, Channel
+from trigforge.hdl_gen.top import Rtl
+from trigforge.testbenches.cache import cached
+from trigforge.testbenches.tools import VERILATOR, find, run, version
+
+log = logging.getLogger("trigforge")
+HERE = Path(__file__).parent
+
+VERILATE = (
+    *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", TOP, "--Mdir", "cpp", "--timescale", "1ns/1ps"),
+    # Short functions keep the C++ compiler's time linear in the size of the design.
+    *("--output-split-cfuncs", "300", "-fno-dfg"),
+    *("--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+)
+COMPILE = (
+    *("-std=c++17", "-O1", "-fPIC", "-pthread", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL"),
+    # cocotb passes values as text, which Verilator cuts at 2,048 bits unless told otherwise.
+    "-DVL_VALUE_STRING_MAX_WORDS=4096",
+)
+RUNTIME = ("verilated", "verilated_vpi", "verilated_vcd_c", "verilated_threads", "verilated_dpi")
+#: Generated C++ is compiled in pieces of about this many bytes, several at a time.
+PIECE_BYTES = 1_500_000
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    verilator: Path
+    version: str
+    include: Path
+    compiler: Path
+    compiler_version: str
+
+    def compile(self, *arguments: str | Path, cwd: Path) -> None:
+        run(self.compiler, *COMPILE, "-I", self.include, "-I", self.include / "vltstd", *arguments, cwd=cwd)
+
+    def link(self, output: Path, *arguments: str | Path) -> Path:
+        # conda's GCC is newer than the C++ library that Python may have loaded, so its own is linked in privately.
+        private = ("-static-libstdc++", "-Wl,--exclude-libs,ALL") if "conda-linux" in self.compiler.name else ()
+        self.compile("-o", output, *arguments, *private, cwd=output.parent)
+        return output
+
+
+@dataclass(frozen=True)
+class Model:
+    """A compiled design."""
+
+    folder: Path
+    runtime: Path
+    channels: tuple[Channel, ...]
+    waves: bool
+
+    @property
+    def library(self) -> Path:
+        return self.folder / "libmodel.so"
+
+
+@cache
+def toolchain() -> Toolchain:
+    """Verilator, with the compiler that was installed beside it or else the machine's own."""
+    verilator = find(VERILATOR)
+    include = Path(run(verilator, "--getenv", "VERILATOR_ROOT").strip()) / "include"
+    names = re.findall(r"^CXX *\??= *(\S+)", (include / "verilated.mk").read_text(), re.MULTILINE)
+    beside = (shutil.which(name, path=verilator.resolve().parent) for name in names)
+    compiler = next(filter(None, beside), None) or shutil.which("c++")
+    if compiler is None:
+        raise RefusedError(f"{verilator} needs a C++ compiler. Install g++ or clang, so that `c++` is on PATH.")
+    return Toolchain(verilator, version(verilator), include, Path(compiler), run(compiler, "--version"))
+
+
+def _compile_all(tools: Toolchain, folder: Path, jobs: list[tuple[str | Path, ...]]) -> None:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda arguments: tools.compile(*arguments, cwd=folder), jobs))
+
+
+def _runtime(tools: Toolchain) -> Path:
+    loop = HERE / "stream_loop.cpp"
+
+    def make(folder: Path) -> None:
+        log.warning("Compiling Verilator's runtime (once)")
+        (folder / "prelude.h").write_text("".join(f'#include "{name}.h"\n' for name in (*RUNTIME, "verilated_syms")))
+        jobs: list[tuple[str | Path, ...]] = [("-c", tools.include / f"{name}.cpp") for name in RUNTIME]
+        jobs += [("-x", "c++-header", "prelude.h", "-o", "prelude.h.gch"), ("-O2", "-c", loop)]
+        _compile_all(tools, folder, jobs)
+        tools.link(folder / "libruntime.so", "-shared", *sorted(folder.glob("*.o")))
+
+    return cached("runtime", (tools, COMPILE, RUNTIME, loop.read_text()), make)
+
+
+def build(rtl: Rtl, *, waves: bool = False) -> Model:
+    """Compile `rtl`, or find it in the cache. A model that can write waveforms is slower, so it is built apart."""
+    tools = toolchain()
+    runtime = _runtime(tools)
+    entry = (HERE / "model_entry.cpp").read_text()
+
+    def make(folder: Path) -> None:
+        sources = [f"./{name}" for name in rtl.files if name.endswith((".v", ".sv"))]
+        for name, text in rtl.files.items():
+            (folder / name).write_text(text)
+        (folder / "public.vlt").write_text(_public(rtl.channels))
+        run(tools.verilator, *VERILATE, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
+        (folder / "cpp" / "entry.cpp").write_text(entry)
+        pieces = _pieces(folder / "cpp")
+        flags = ("-include", runtime / "prelude.h", f"-DVM_TRACE={int(waves)}", "-c")
+        _compile_all(tools, folder / "cpp", [(*flags, piece) for piece in pieces])
+        objects = [piece.with_suffix(".o") for piece in pieces]
+        tools.link(folder / "libmodel.so", "-shared", *objects, runtime / "libruntime.so")
+        for scrap in (*objects, *(folder / "cpp").glob("*.cpp")):
+            scrap.unlink()
+
+    return Model(cached("models", (rtl, runtime, VERILATE, entry, waves), make), runtime, rtl.channels, waves)
+
+
+def _public(channels: tuple[Channel, ...]) -> str:
+    """Makes visible only what the engines touch: anything more slows both the build and the run."""
+    names = {CLOCK: "rw", RESET: "rw"}
+    for channel in channels:
+        for name in filter(None, (channel.valid, channel.ready, *(wire.name for wire in channel.wires))):
+            names[name] = "rd" if channel.role == "probe" else "rw"
+    lines = (f'public_flat_{access} -module "{TOP}" -var "{name}"\n' for name, access in names.items())
+    return "`verilator_config\n" + "".join(lines)
+
+
+def _pieces(folder: Path) -> list[Path]:
+    """Joins Verilator's many small files into a few, so that their headers are read only a few times."""
+    files = sorted(folder.glob("*.cpp"), key=lambda file: file.stat().st_size, reverse=True)
+    count = min(len(files), 1 + sum(file.stat().st_size for file in files) // PIECE_BYTES)
+    pieces = [folder / f"piece{index}.cpp" for index in range(count)]
+    for index, piece in enumerate(pieces):
+        piece.write_text("".join(f'#include "{file.name}"\n' for file in files[index::count]))
+    return pieces

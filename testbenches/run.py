@@ -1,0 +1,207 @@
+"""Plays a script on either engine: chunks, barriers, resets, the watchdog, and the figures of the run."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.hdl_gen.ports import Channel
+from trigforge.testbenches.build import Model
+from trigforge.testbenches.engine import ENDED, OFFERED, Engine, Move, Setup, Words
+from trigforge.testbenches.native import NativeEngine
+from trigforge.testbenches.packing import pack, unpack
+from trigforge.testbenches.scoreboard import Failure, Scoreboard
+from trigforge.testbenches.script import Script, Step
+from trigforge.testbenches.trace import Trace
+
+EngineName = Literal["cocotb", "native"]
+RESET_CYCLES = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """The verdict and the measurements of one script. A figure that was not measured is None."""
+
+    #: The first failure of each channel, in the order in which data flows.
+    failures: tuple[Failure, ...]
+    traces: dict[str, Trace]
+    #: The channels between which the figures are measured.
+    input: str
+    output: str
+    latency: int | None
+    ii: float | None
+    cycles: int | None
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def digest(self) -> str:
+        """A hash of every beat on every channel, with the cycles on which it was offered and taken."""
+        return hashlib.sha256(b"".join(trace.digest.digest() for trace in self.traces.values())).hexdigest()
+
+
+def play(
+    model: Model,
+    script: Script,
+    *,
+    engine: EngineName = "native",
+    stalls: Mapping[str, NDArray[np.bool_]] | None = None,
+    seed: int = 0,
+    waves: Path | None = None,
+    timed: bool = True,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Run:
+    """Run `script` and check all that comes back.
+
+    `stalls` holds a repeating pattern for any of the ports. Without stalls, latency and II are measured, and if the
+    run is `timed` it is held to its schedules and bounds. `seed` fills RAMs and idle wires with junk.
+    """
+    patterns = {channel.name: np.zeros(1, bool) for channel in model.channels}
+    for name, pattern in (stalls or {}).items():
+        if name not in patterns or np.all(pattern):
+            raise ValueError(f"A stall pattern must name a channel and let it move at times, unlike that of {name!r}")
+        patterns[name] = np.asarray(pattern, bool)
+    free = not any(pattern.any() for pattern in patterns.values())
+    rng = np.random.default_rng(seed)
+    idle = {channel.name: _junk(channel, rng) for channel in model.channels}
+    setup = Setup(model.channels, patterns, idle, int(rng.integers(1, 2**31 - 1)), waves)
+    with closing(_start(engine, model, setup)) as running:
+        player = _Player(running, model.channels, script, timed and free, progress)
+        player.play()
+    return player.result(measure=free)
+
+
+def _start(engine: EngineName, model: Model, setup: Setup) -> Engine:
+    if engine == "native":
+        return NativeEngine(model, setup)
+    from trigforge.testbenches.cocotb_engine import CocotbEngine
+
+    return CocotbEngine(model, setup)
+
+
+def _junk(channel: Channel, rng: np.random.Generator) -> Words:
+    noise = rng.integers(0, 2**64, (1, channel.words), np.uint64)
+    return pack(channel, unpack(channel, noise)) if channel.wires else noise
+
+
+class _Player:
+    def __init__(
+        self,
+        engine: Engine,
+        channels: tuple[Channel, ...],
+        script: Script,
+        timed: bool,
+        progress: Callable[[float], None],
+    ) -> None:
+        self.engine, self.script, self.timed, self.progress = engine, script, timed, progress
+        self.boards = {channel.name: Scoreboard(channel) for channel in channels}
+        self.input, self.output = self.boards[script.input].trace, self.boards[script.output].trace
+        self.hang: Failure | None = None
+        self.state = engine.move(Move(RESET_CYCLES, reset=True))
+        self._restart_watchdog()
+
+    def play(self) -> None:
+        for step in self.script.steps:
+            self._step(step)
+            if self.hang or any(board.failure for board in self.boards.values()):
+                break
+        # Even after a failure, what is in flight is drained: it shows how far downstream the fault reaches.
+        if not self.hang:
+            self._wait({}, barrier=True)
+        if not self.hang:
+            self._move(Move(self.script.linger))
+        for name, board in self.boards.items():
+            board.give_up()
+            if not self.hang and name in self.state.waiting:
+                board.left_over(self.state.waiting[name])
+
+    def _step(self, step: Step) -> None:
+        if step.reset:
+            for board in self.boards.values():
+                board.give_up()
+            self._move(Move(RESET_CYCLES, reset=True))
+            self._restart_watchdog()
+        for name, expected in step.expect.items():
+            # Verilog from elsewhere need not have our probes.
+            if name in self.boards or self.timed:
+                self.boards[name].expect(expected)
+        self.allowed += step.bound
+        feed = {name: pack(self.boards[name].channel, beats) for name, beats in step.send.items()}
+        self._wait(feed, barrier=step.barrier)
+
+    def _restart_watchdog(self) -> None:
+        self.allowed, self.began = 0, self.state.cycle - self.state.hindered
+
+    @property
+    def _spent(self) -> int:
+        """The cycles since the last barrier, less those that the bench itself wasted."""
+        return self.state.cycle - self.state.hindered - self.began
+
+    def _wait(self, feed: Mapping[str, Words], *, barrier: bool) -> None:
+        goals = {name: board.goal for name, board in self.boards.items()} if barrier else {}
+        # Stalls can cost a circuit more than their own length, so the watchdog is well beyond the bound.
+        patience = 2 * self.allowed + 100
+        while True:
+            self._move(Move(min(self.engine.stride, patience - self._spent), feed, goals))
+            feed = {}
+            if self.state.reached:
+                break
+            if self._spent >= patience:
+                self.hang = self._describe_hang()
+                return
+        if barrier:
+            if self.timed and self._spent > self.allowed:
+                what = f"the work took {self._spent} cycles, and its declared bound is {self.allowed}"
+                self.boards[self.script.output].fail("timing", self.state.cycle, what)
+            self._restart_watchdog()
+
+    def _move(self, move: Move) -> None:
+        self.state = self.engine.move(move)
+        for name, board in self.boards.items():
+            if self.timed and self.input.beats:
+                board.origin = int(self.input.head[0, ENDED])
+            board.observe(self.state.offers[name])
+        self.progress(self.output.events / max(self.script.events, 1))
+
+    def _describe_hang(self) -> Failure:
+        waiting, cycle = self.state.waiting, self.state.cycle
+        message = f"Hang: gave up on cycle {cycle} with {self.output.events} events out on {self.script.output}. "
+        if not waiting:
+            return Failure("hang", self.script.output, cycle, message + "No stream is blocked: beats are missing.")
+        blocked = ", ".join(f"{name} (since cycle {since})" for name, since in waiting.items())
+        # A blockage spreads upstream, so the last blocked stream is nearest to its cause.
+        nearest = list(waiting)[-1]
+        return Failure("hang", nearest, cycle, message + f"Stream {nearest} is blocked. All blocked: {blocked}.")
+
+    def result(self, *, measure: bool) -> Run:
+        failures = [failure for board in self.boards.values() if (failure := board.failure)]
+        if self.hang:
+            failures.append(self.hang)
+        elif not self.output.beats:
+            failures.append(Failure("empty", self.script.output, None, "Nothing was checked: no output was expected."))
+        latency = ii = cycles = None
+        if self.input.beats and self.output.events and not self.hang:
+            first = int(self.input.head[0, ENDED])
+            cycles = int(self.output.finishes[-1]) - first
+            if measure:
+                latency = int(self.output.head[0, OFFERED]) - first
+                # While FIFOs fill, inputs are taken faster than they can be kept up, and only the outputs show it.
+                ii = max(_period(self.input.starts), _period(self.output.finishes)) or None
+        traces = {name: board.trace for name, board in self.boards.items()}
+        return Run(tuple(failures), traces, self.script.input, self.script.output, latency, ii, cycles)
+
+
+def _period(cycles: NDArray[np.int64]) -> float:
+    """The mean gap in the later half of `cycles`, as an integer if it is one, or 0 if there is no gap."""
+    steady = cycles[(len(cycles) - 1) // 2 :]
+    if len(steady) < 2:
+        return 0
+    span, gaps = int(steady[-1] - steady[0]), len(steady) - 1
+    return span / gaps if span % gaps else span // gaps

@@ -1,0 +1,71 @@
+"""What is kept of a channel's offers: enough for every figure and diagram, whatever the length of the run."""
+
+import hashlib
+
+import numpy as np
+
+from trigforge.golden.formats import Ints
+from trigforge.hdl_gen.ports import Channel
+from trigforge.testbenches.engine import ENDED, OFFERED, PAYLOAD, Words
+from trigforge.testbenches.packing import unpack
+
+#: The beats of each channel that are kept whole, for the timing diagram.
+HEAD = 256
+
+
+def event_ends(channel: Channel, taken: Words) -> Ints:
+    """The rows that end an event."""
+    word = channel.last_word
+    return np.arange(len(taken)) if word is None else np.flatnonzero(taken[:, PAYLOAD + word])
+
+
+class Trace:
+    """The beats taken on one channel."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.beats = self.events = 0
+        #: Cycles on which a beat was offered and not taken.
+        self.stalled = 0
+        self.head = np.empty((0, PAYLOAD + channel.words), np.uint64)
+        self.digest = hashlib.sha256()
+        self._starts: list[Ints] = []
+        self._finishes: list[Ints] = []
+        self._payloads: list[Words] = []
+        self._between_events = True
+
+    def add(self, taken: Words) -> None:
+        if not len(taken):
+            return
+        offered, moved = taken[:, OFFERED].view(np.int64), taken[:, ENDED].view(np.int64)
+        ends = event_ends(self.channel, taken)
+        self.digest.update(np.ascontiguousarray(taken).data)
+        self.beats += len(taken)
+        self.events += len(ends)
+        self.stalled += int(moved.sum() - offered.sum())
+        if len(self.head) < HEAD:
+            self.head = np.concatenate([self.head, taken[: HEAD - len(self.head)]])
+        starts = np.concatenate([[0] * self._between_events, ends + 1]).astype(np.int64)
+        self._between_events = bool(len(starts)) and int(starts[-1]) == len(taken)
+        self._starts.append(moved[starts[starts < len(taken)]])
+        self._finishes.append(moved[ends])
+        if self.channel.role == "sink":
+            self._payloads.append(taken[:, PAYLOAD:].copy())
+
+    def abandon_event(self) -> None:
+        """After a reset, the next beat starts an event."""
+        self._between_events = True
+
+    @property
+    def starts(self) -> Ints:
+        """The cycle on which each event's first beat was taken."""
+        return np.concatenate([np.empty(0, np.int64), *self._starts])
+
+    @property
+    def finishes(self) -> Ints:
+        """The cycle on which each event's last beat was taken."""
+        return np.concatenate([np.empty(0, np.int64), *self._finishes])
+
+    def received(self) -> dict[str, Ints]:
+        """The fields of all the beats. Only a sink keeps them."""
+        return unpack(self.channel, np.concatenate([self.head[:0, PAYLOAD:], *self._payloads]))

@@ -1,0 +1,1 @@
+"""The benches and Hypothesis strategies of the tracking kernels."""

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Most examples compile a circuit, so tests ask for few of them, and the same ones on every run.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """The folder of other people's models and events."""
+    if not os.environ.get("TRIGFORGE_TEST_DATA"):
+        pytest.skip("TRIGFORGE_TEST_DATA is not set")
+    return Path(os.environ["TRIGFORGE_TEST_DATA"])

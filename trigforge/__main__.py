@@ -1,0 +1,3 @@
+from trigforge.cli import app
+
+app(prog_name="trigforge")

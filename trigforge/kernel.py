@@ -1,0 +1,89 @@
+"""The protocol that ties a kernel's parts together. The commands know nothing else about any kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from amaranth.lib import wiring
+from numpy.typing import NDArray
+
+from trigforge.report.panels import Panel
+from trigforge.settings import Settings
+from trigforge.testbenches.run import Run
+from trigforge.testbenches.scoreboard import Failure
+from trigforge.testbenches.script import Script
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+#: Named arrays, as in an .npz file.
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a circuit promises: a latency and an II if its schedule is fixed, or else a bound on its cycles."""
+
+    latency: int | None = None
+    ii: int | None = None
+    bound: int | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a kernel makes of a run."""
+
+    #: Decoded from what the Verilog put out, or None if that is incomplete.
+    outputs: Arrays | None
+    panels: list[Panel] = field(default_factory=list)
+    #: Further keys for the design's entry in report.json.
+    facts: dict[str, Any] = field(default_factory=dict)
+    #: Sentences that the user should not miss.
+    notes: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+
+class Bench(Protocol):
+    """One kernel and one set of inputs: arrays to beats, and back."""
+
+    @property
+    def declared(self) -> Declared: ...
+
+    def script(self) -> Script: ...
+
+    def review(self, run: Run) -> Review:
+        """Raises RefusedError if the circuit flagged its input, for instance as past its capacity."""
+
+
+class Kernel(Protocol):
+    #: The keys that `--set` takes, with their defaults and limits.
+    settings_type: ClassVar[type[Settings]]
+
+    def __init__(self, settings: Any, inputs: Arrays | None) -> None:
+        """Specify and plan. `inputs`, if given, calibrate whatever has no format yet."""
+
+    @staticmethod
+    def read(path: Path) -> Arrays:
+        """The arrays in an `--input` file."""
+
+    @property
+    def plan(self) -> object:
+        """Dataclasses and arrays that decide the circuit completely. They key the cache of its Verilog."""
+
+    def circuit(self) -> wiring.Component: ...
+
+    def predict(self, inputs: Arrays) -> Arrays:
+        """The golden model's outputs."""
+
+    def bench(self, inputs: Arrays) -> Bench:
+        """Raises RefusedError for bad inputs, before anything is built."""
+
+    def workload(self, seed: int) -> Arrays:
+        """The inputs of a run with no `--input`: a few seconds' worth under cocotb."""
+
+    def corners(self) -> Mapping[str, Arrays]:
+        """Valid inputs that are known to be hard, by name."""
+
+    def stimuli(self) -> "SearchStrategy[Arrays]":
+        """A Hypothesis strategy for valid inputs."""

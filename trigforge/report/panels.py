@@ -1,0 +1,36 @@
+"""What a kernel may add to the HTML report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Share:
+    """A fraction from 0 to 1, shown as a bar."""
+
+    value: float
+
+
+Cell = str | int | float | Share | None
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+def text(cell: Cell) -> str:
+    """A figure that is unknown is a dash, never a zero."""
+    match cell:
+        case None:
+            return "\N{EN DASH}"
+        case Share(value):
+            return f"{value:.1%}"
+        case int():
+            return f"{cell:,}"
+        case float():
+            return f"{cell:,.1f}" if abs(cell) >= 100 else f"{cell:.4g}"
+    return cell

@@ -1,0 +1,89 @@
+"""Progress bars and result tables in the terminal."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from trigforge.designs import Design
+from trigforge.report import figures
+from trigforge.report.panels import Panel, text
+from trigforge.simulation import Result
+from trigforge.synth.resources import RESOURCES, Synthesis
+
+Outcome = TypeVar("Outcome")
+STYLES = {"PASS": "bold green", "FAIL": "bold red"}
+
+
+def with_progress(
+    console: Console,
+    designs: Sequence[Design],
+    work: Callable[[Design, Callable[[str, float], None]], Outcome],
+    jobs: int,
+) -> list[Outcome]:
+    """Do `work` on `jobs` designs at a time, with a bar for each. An error or Ctrl-C stops them all."""
+    stopped = threading.Event()
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+    def one(design: Design) -> Outcome:
+        task = bars.add_task(design.name, total=1)
+
+        def report(phase: str, share: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            bars.update(task, description=f"{design.name}: {phase}", completed=min(share, 0.999))
+
+        outcome = work(design, report)
+        bars.update(task, description=f"{design.name}: done", completed=1)
+        return outcome
+
+    with bars, ThreadPoolExecutor(jobs) as pool:
+        try:
+            futures = [pool.submit(one, design) for design in designs]
+            for future in as_completed(futures):
+                future.result()
+        finally:
+            stopped.set()
+    return [future.result() for future in futures]
+
+
+def _show(console: Console, panel: Panel) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in panel.columns), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in panel.rows:
+        table.add_row(*(Text(text(cell), STYLES.get(text(cell), "")) for cell in row))
+    console.print(table)
+    _say(console, panel.caption, "dim")
+
+
+def _say(console: Console, line: str, style: str = "") -> None:
+    # A command that is to be copied must not be broken across lines.
+    console.print(Text(line, style), soft_wrap=True)
+
+
+def show_results(console: Console, results: Sequence[Result], page: Path) -> None:
+    _show(console, figures.summary(results))
+    for result in results:
+        for note in result.review.notes:
+            _say(console, f"{result.name}: {note}")
+        for line in result.diagnosis:
+            _say(console, f"{result.name}: {line}", "red")
+    _say(console, f"Report: {page}")
+
+
+def show_synthesis(console: Console, synthesis: Synthesis, file: Path) -> None:
+    rows = [(name, *(getattr(part, key) for key in RESOURCES)) for name, part in synthesis.modules.items()]
+    rows.append(("total", *(getattr(synthesis, key) for key in RESOURCES)))
+    _show(console, Panel(synthesis.name, ("module", *RESOURCES), rows, f"For UltraScale+, by {synthesis.tool}."))
+    met = synthesis.path_cost <= synthesis.path_budget
+    line = f"Path cost {synthesis.path_cost}, where {synthesis.clock_mhz:g} MHz allows {synthesis.path_budget}"
+    _say(console, f"{line}: {'met' if met else 'NOT MET'}", STYLES["PASS" if met else "FAIL"])
+    _say(console, f"Costliest path: {' > '.join(synthesis.path)}", "dim")
+    _say(console, f"Report: {file}")

@@ -1,0 +1,41 @@
+"""The keys that `--set` and design files take."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from trigforge.golden.errors import RefusedError
+
+Clock = Annotated[float, Meta(ge=1, le=2000)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """Each kernel's settings extend these."""
+
+    clock_mhz: Clock = 300.0
+
+
+Chosen = TypeVar("Chosen", bound=Settings)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a word that is not one of `choices`."""
+    names = sorted(choices)
+    close = get_close_matches(word, names, n=1)
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"The choices are: {', '.join(names)}."
+
+
+def parse_settings(kind: type[Chosen], values: Mapping[str, object], design: str) -> Chosen:
+    """Values may be text, as they are on the command line."""
+    for key, value in values.items():
+        if key not in kind.__struct_fields__:
+            raise RefusedError(f"{design} has no setting {key!r}. {suggest(key, kind.__struct_fields__)}")
+        try:
+            msgspec.convert({key: value}, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise RefusedError(f"{design} cannot take {key}={value}: {str(error).partition(' - at ')[0]}.") from error
+    return msgspec.convert(dict(values), kind, strict=False)

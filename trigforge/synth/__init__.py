@@ -1,0 +1,1 @@
+"""Resources and path cost, from Yosys."""

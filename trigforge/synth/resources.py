@@ -1,0 +1,106 @@
+"""A design's resources for UltraScale+, and its path cost."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from trigforge.designs import Design, Source, load
+from trigforge.hdl_gen.top import Rtl
+from trigforge.synth.netlist import Netlist, read_netlist
+from trigforge.synth.path_cost import costliest_path, path_budget
+from trigforge.synth.units import CORE, split
+from trigforge.testbenches.tools import YOSYS, find, version
+
+#: The LUTs that each kind of cell takes. Inverters, shift registers and LUT RAM all count.
+LUTS = {
+    **dict.fromkeys(("LUT1", "LUT2", "LUT3", "LUT4", "LUT5", "LUT6", "INV", "SRL16E", "SRLC32E"), 1),
+    **{"RAM32X1S": 1, "RAM64X1S": 1, "RAM128X1S": 2, "RAM256X1S": 4, "RAM512X1S": 8},
+    **{"RAM32X1D": 2, "RAM64X1D": 2, "RAM128X1D": 4, "RAM256X1D": 8},
+    **{"RAM32M": 4, "RAM64M": 4, "RAM32M16": 8, "RAM64M8": 8, "RAM32X16DR8": 8, "RAM64X8SW": 8},
+}
+_OTHERS = ("FD", "DSP48E2", "RAMB36E2", "RAMB18E2", "URAM288", "CARRY", "MUXF", CORE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    lut: int
+    ff: int
+    dsp: int
+    bram36: float
+    uram: int
+    #: Products of two variables, however they are mapped.
+    multipliers: int
+
+
+RESOURCES = tuple(field.name for field in fields(Resources))
+
+
+@dataclass(frozen=True)
+class Synthesis(Resources):
+    """The totals, and each module's part of them."""
+
+    name: str
+    path_cost: int
+    #: The most that the stated clock allows.
+    path_budget: int
+    clock_mhz: float
+    path: list[str]
+    modules: dict[str, Resources]
+    tool: str
+    format: int = 1
+
+
+def synthesise(
+    design: Design | Source, *, progress: Callable[[str, float], None] = lambda phase, share: None
+) -> Synthesis:
+    """Map `design` with Yosys. Only modules that the cache does not hold are mapped again."""
+    if not isinstance(design, Design):
+        design = load(design)
+    progress("writing Verilog", 0)
+    return measure(design.rtl, design.name, design.settings.clock_mhz, progress)
+
+
+def measure(
+    rtl: Rtl, name: str, clock_mhz: float, progress: Callable[[str, float], None] = lambda phase, share: None
+) -> Synthesis:
+    units, tool = split(rtl), version(find(YOSYS))
+    folders: list[Path] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        progress("synthesising", 0)
+        for folder in pool.map(lambda unit: unit.synthesise(), units.values()):
+            folders.append(folder)
+            progress("synthesising", len(folders) / len(units))
+    netlists = {unit: read_netlist(folder / "netlist.json") for unit, folder in zip(units, folders, strict=True)}
+    modules = {
+        unit: _count(netlists[unit], read_netlist(folder / "products.json"))
+        for unit, folder in zip(units, folders, strict=True)
+    }
+    cost, path = costliest_path(netlists)
+    totals = (sum(getattr(module, key) for module in modules.values()) for key in RESOURCES)
+    return Synthesis(
+        **dict(zip(RESOURCES, totals, strict=True)),
+        name=name,
+        path_cost=cost,
+        path_budget=path_budget(clock_mhz),
+        clock_mhz=clock_mhz,
+        path=path,
+        modules=modules,
+        tool=tool.partition(" (")[0],
+    )
+
+
+def _count(netlist: Netlist, products: Netlist) -> Resources:
+    cells = Counter(cell.type for cell in netlist.cells.values())
+    unknown = [kind for kind in cells if kind not in LUTS and not kind.startswith(_OTHERS)]
+    assert not unknown, f"no cost is known for {unknown}"
+    return Resources(
+        lut=sum(LUTS.get(kind, 0) * count for kind, count in cells.items()),
+        ff=sum(count for kind, count in cells.items() if kind.startswith("FD")),
+        dsp=cells["DSP48E2"],
+        bram36=cells["RAMB36E2"] + cells["RAMB18E2"] / 2,
+        uram=cells["URAM288"],
+        multipliers=sum(bool(cell.bits("input", "A") and cell.bits("input", "B")) for cell in products.cells.values()),
+    )

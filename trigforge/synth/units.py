@@ -1,0 +1,57 @@
+"""Runs Yosys on a design piece by piece, since its time grows faster than the size of what it is given.
+
+Each direct submodule of the kernel's circuit is one unit, flattened. What is left is the unit `top`.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from trigforge.hdl_gen.ports import TOP
+from trigforge.hdl_gen.top import Rtl
+from trigforge.testbenches.cache import cached
+from trigforge.testbenches.tools import YOSYS, find, run, version
+
+CORE = f"{TOP}.core."
+_MODULE = re.compile(r"^module \\?([^\s(]+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
+
+_SYNTH = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -uram -top unit"
+SCRIPT = (
+    f"read_verilog *.v; {_SYNTH} -run :map_dsp; json -o products.json t:$mul; "
+    f"{_SYNTH} -run map_dsp:check; opt_clean -purge; json -o netlist.json unit"
+)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Verilog files whose top module is `unit`. Two copies of one circuit are equal units, and share one run."""
+
+    files: tuple[tuple[str, str], ...]
+
+    def synthesise(self) -> Path:
+        """A folder that holds netlist.json, and products.json with the multiplications before they were mapped."""
+        yosys = find(YOSYS)
+
+        def make(folder: Path) -> None:
+            for name, text in self.files:
+                (folder / name).write_text(text)
+            run(yosys, "-q", "-p", SCRIPT, cwd=folder)
+
+        return cached("synth", (self, SCRIPT, version(yosys)), make)
+
+
+def split(rtl: Rtl) -> dict[str, Unit]:
+    """The units by name. In `top` the others are black boxes, whose type is `CORE` and their name."""
+    libraries = tuple((name, text) for name, text in rtl.files.items() if name != f"{TOP}.v")
+    texts: dict[str, str] = {"top": ""}
+    for module in _MODULE.finditer(rtl.files[f"{TOP}.v"]):
+        if not module[1].startswith(CORE):
+            texts["top"] += module[0].replace(f"module {TOP}(", "module unit(")
+            continue
+        name, _, inner = module[1].removeprefix(CORE).partition(".")
+        texts[name] = texts.get(name, "") + module[0].replace(CORE + name, "unit")
+        if not inner:
+            header = module[0][: module[0].index(";") + 2]
+            ports = re.findall(r"^  (?:input|output) .*\n", module[0], re.MULTILINE)
+            texts["top"] += f"(* blackbox *)\n{header}{''.join(ports)}endmodule\n"
+    return {name: Unit((("unit.v", text), *libraries)) for name, text in texts.items()}

@@ -1,0 +1,1 @@
+"""The tracking kernels, as users call them."""

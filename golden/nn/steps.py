@@ -1,0 +1,110 @@
+"""The steps that narrow a layer's sums: a shift or a multiply and shift, and thresholds.
+
+Each maps rows of integers, one channel a column, into its `format`, and counts the values that did not fit there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.golden.formats import Format, Ints, dtype_for
+from trigforge.golden.rounding import Overflow, Rounding, divide, fit
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """`gain * x + bias`, floored by `guard` bits, rounded by `shift` bits, held between `clip`, and fitted to `format`.
+
+    The guard bits let a gain that is no binary fraction, such as 1/6, land exactly on its ties. `clip` is an
+    activation such as ReLU, with a lower and an upper row, and what it cuts does not count as saturated.
+    """
+
+    gain: Ints
+    bias: Ints
+    shift: int
+    format: Format
+    rounding: Rounding = Rounding.FLOOR
+    overflow: Overflow = Overflow.SATURATE
+    guard: int = 0
+    clip: Ints | None = None
+
+    def __post_init__(self) -> None:
+        if self.gain.ndim != 1 or self.bias.shape != self.gain.shape:
+            raise ValueError(f"A gain and a bias are needed for each channel, not {self.gain.shape}, {self.bias.shape}")
+        if min(self.shift, self.guard) < 0:
+            raise ValueError(f"The shift and the guard must be 0 or more, not {self.shift} and {self.guard}")
+        if self.clip is not None and (self.clip.shape != (2, self.channels) or (self.clip[0] > self.clip[1]).any()):
+            raise ValueError(f"A clip is a lower and an upper limit for each channel, not {self.clip}")
+        if self.overflow is Overflow.WRAP and self.format != Format.of_bits(
+            self.format.width, signed=self.format.signed
+        ):
+            raise ValueError(f"Only a format that fills its bits can wrap, not {self.format!r}")
+
+    @property
+    def channels(self) -> int:
+        return len(self.gain)
+
+    @property
+    def shifts_only(self) -> bool:
+        """Whether all the channels share a gain that is a power of two, so that nothing is multiplied."""
+        gain = int(self.gain[0])
+        return gain > 0 and gain.bit_count() == 1 and bool((self.gain == gain).all())
+
+    @property
+    def form(self) -> str:
+        return "shift" if self.shifts_only else "multiply and shift"
+
+    def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
+        reach = (source.magnitude + 1) * (Format.covering(self.gain).magnitude + 1) + Format.covering(
+            self.bias
+        ).magnitude
+        reach += 0 if self.clip is None else Format.covering(self.clip).magnitude
+        work = dtype_for(reach + 2 * self.format.magnitude + (2 << self.shift + self.guard))
+        scaled = (x.astype(work) * self.gain.astype(work) + self.bias.astype(work)) >> self.guard
+        rounded = divide(scaled, 1 << self.shift, self.rounding)
+        if self.clip is not None:
+            rounded = np.minimum(np.maximum(rounded, self.clip[0].astype(work)), self.clip[1].astype(work))
+        fitted = fit(rounded, self.format, self.overflow)
+        return fitted.astype(self.format.dtype), int(np.count_nonzero(fitted != rounded))
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """The lowest value of `format`, plus one for each of its channel's `levels` that x reaches (-x where `flip`).
+
+    A value that is below the first row of `limits`, or reaches the second, counts as saturated.
+    """
+
+    levels: Ints
+    flip: NDArray[np.bool_]
+    format: Format
+    limits: Ints | None = None
+
+    def __post_init__(self) -> None:
+        shape = (len(self.flip), self.format.hi - self.format.lo)
+        if self.levels.shape != shape or not self.levels.size:
+            raise ValueError(
+                f"Each channel needs a level for each step of the format: {shape}, not {self.levels.shape}"
+            )
+        if (self.levels[:, 1:] < self.levels[:, :-1]).any():
+            raise ValueError("A channel's levels must not fall")
+
+    @property
+    def channels(self) -> int:
+        return len(self.flip)
+
+    @property
+    def form(self) -> str:
+        return "thresholds"
+
+    def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
+        turned = x.astype(source.dtype) * np.where(self.flip, -1, 1).astype(source.dtype)
+        y = np.full(x.shape, self.format.lo, self.format.dtype)
+        for level in self.levels.T:
+            y += (turned >= level).astype(y.dtype)
+        beyond = 0 if self.limits is None else np.count_nonzero((turned < self.limits[0]) | (turned >= self.limits[1]))
+        return y, int(beyond)
+
+
+Step = Scale | Thresholds

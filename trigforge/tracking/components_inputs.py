@@ -1,0 +1,122 @@
+"""Checks the arrays of a connected-components input, and turns them into the events that the kernel is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.arrays import numbers
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Ints
+from trigforge.golden.tracking.components import MAX_CAPACITY, ComponentsSpec, ScoredGraph
+from trigforge.kernel import Arrays
+
+#: The most labels that the events of one input may ask for together. A few bytes of node counts could fill any memory.
+MAX_LABELS = 1 << 25
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Events:
+    graphs: list[ScoredGraph]
+    #: All the scores and the cut as they were given, before any rounding.
+    scores: NDArray[Any]
+    cut: NDArray[Any]
+
+    @property
+    def changed_by_rounding(self) -> int:
+        """The edges that fall on the other side of the cut than they do in the precision that they came in."""
+        kept = np.concatenate([graph.scores > graph.cut for graph in self.graphs])
+        return int(np.count_nonzero(kept != (self.scores > self.cut)))
+
+
+def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) -> Events:
+    """`cut`, if given, replaces the input's own."""
+    edge_index, scores = _whole_numbers(arrays, "edge_index"), numbers(arrays, "scores")
+    if edge_index.shape == (0,):
+        edge_index = edge_index.reshape(2, 0)
+    if edge_index.ndim != 2 or len(edge_index) != 2:
+        advice = " Transpose it." if edge_index.shape[1:] == (2,) else ""
+        raise RefusedError(f"edge_index must have the shape (2, edges), not {edge_index.shape}.{advice}")
+    edges = edge_index.shape[1]
+    if scores.shape not in ((edges,), (edges, 1)):
+        raise RefusedError(f"scores must have one value for each of the {edges:,} edges, not the shape {scores.shape}.")
+    threshold = numbers(arrays if cut is None else {"cut": cut}, "cut")
+    if threshold.size != 1:
+        raise RefusedError(f"cut must be one number, not an array of shape {threshold.shape}.")
+    scores, threshold = scores.reshape(edges), threshold.reshape(())
+
+    node_counts, edge_counts = _sizes(spec, arrays, edges)
+    codes, cut_code = _encode(spec, scores, "scores"), _encode(spec, threshold, "cut")[()]
+    graphs, start = [], 0
+    for nodes, count in zip(node_counts, edge_counts, strict=True):
+        ends = edge_index[:, start : start + count]
+        _check_indices(ends, nodes, start)
+        graphs.append(ScoredGraph(nodes, ends, codes[start : start + count], cut_code))
+        start += count
+    return Events(graphs, scores, threshold)
+
+
+def _whole_numbers(arrays: Arrays, name: str) -> Ints:
+    array = np.asarray(arrays[name]) if name in arrays else None
+    if array is not None and array.dtype.kind == "i":
+        return array.astype(np.int64, copy=False)
+    array = numbers(arrays, name)
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int64)
+    if (wrong := whole != array).any():
+        raise RefusedError(f"{name} must hold whole numbers below 2^63, not {array[wrong].flat[0]}.")
+    return whole
+
+
+def _counts(arrays: Arrays, name: str) -> list[int]:
+    counts = _whole_numbers(arrays, name)
+    if counts.ndim > 1 or not counts.size:
+        raise RefusedError(f"{name} must be one number, or one for each event, not an array of shape {counts.shape}.")
+    if counts.min() < 0:
+        raise RefusedError(f"{name} must be 0 or more, not {counts.min()}.")
+    return counts.reshape(-1).tolist()
+
+
+def _sizes(spec: ComponentsSpec, arrays: Arrays, edges: int) -> tuple[list[int], list[int]]:
+    """The nodes and the edges of each event."""
+    node_counts = _counts(arrays, "n_nodes")
+    edge_counts = _counts(arrays, "n_edges") if "n_edges" in arrays else [edges]
+    if len(edge_counts) != len(node_counts):
+        raise RefusedError(
+            f"n_nodes lists {len(node_counts):,} events, so n_edges must give the edges of each of them."
+        )
+    if sum(edge_counts) != edges:
+        raise RefusedError(f"n_edges adds up to {sum(edge_counts):,}, but edge_index has {edges:,} edges.")
+    if (most := max(node_counts)) > spec.capacity:
+        advice = f"Set capacity={most}" if most <= MAX_CAPACITY else f"No design holds more than {MAX_CAPACITY:,}"
+        raise RefusedError(f"n_nodes is {most:,}, over this design's capacity of {spec.capacity:,} nodes. {advice}.")
+    if sum(node_counts) > MAX_LABELS:
+        raise RefusedError(f"The events have {sum(node_counts):,} nodes in all, and the limit is {MAX_LABELS:,}.")
+    return node_counts, edge_counts
+
+
+def _check_indices(ends: Ints, nodes: int, first_edge: int) -> None:
+    # Seen as unsigned, a negative index is a huge one, so one pass finds both kinds.
+    unsigned = ends.view(np.uint64)
+    if ends.size and unsigned.max() >= nodes:
+        edge, row = np.argwhere((unsigned >= nodes).T)[0]
+        raise RefusedError(
+            f"edge_index[{row}, {first_edge + edge}] is {ends[row, edge]}, out of range: "
+            f"a node index must be 0 or more and below n_nodes, which is {nodes}."
+        )
+
+
+def _encode(spec: ComponentsSpec, values: NDArray[Any], name: str) -> NDArray[Any]:
+    """The nearest float32, or the nearest of the integer codes that span 0 to 1."""
+    lo, hi = (0, 1) if spec.scores else (-_LARGEST, _LARGEST)
+    if spec.scores is None and values.dtype == np.float32:
+        return values
+    if values.size and not lo <= float(values.min()) <= float(values.max()) <= hi:
+        raise RefusedError(
+            f"{name} must be from {lo:g} to {hi:g} in this design, not from {values.min():g} to {values.max():g}."
+        )
+    if spec.scores is None:
+        return values.astype(np.float32)
+    return np.rint(values.astype(np.float64) * spec.scores.hi).astype(np.int64)

@@ -42,6 +42,8 @@ class Review:
     #: Sentences that the user should not miss.
     notes: list[str] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    #: What to call the stage that drives a stream, where that is not the stream's own name.
+    stages: dict[str, str] = field(default_factory=dict)
 
 
 class Bench(Protocol):

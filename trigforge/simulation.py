@@ -65,8 +65,9 @@ class Result:
 
     @property
     def first_difference(self) -> str | None:
-        """The first stream on the way from input to output, such as a layer's, that carries a wrong value."""
-        return next((failure.stream for failure in self.failures if failure.kind == "value"), None)
+        """The first stage on the way from input to output, such as a layer, that puts out a wrong value."""
+        wrong = (failure.stream for failure in self.failures if failure.kind == "value")
+        return next((self.review.stages.get(stream, stream) for stream in wrong), None)
 
     @property
     def diagnosis(self) -> list[str]:

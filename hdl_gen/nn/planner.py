@@ -29,8 +29,7 @@ def plan_network(
 ) -> Plan:
     """The plan with the fewest multipliers whose II is at most `ii`. `fixed` sets the PE and SIMD of some layers."""
     weights = sum(layer.linear.weights.size for layer in network.layers if isinstance(layer.linear, Dense))
-    if weights > MAX_WEIGHTS:
-        raise RefusedError(f"The network has {weights:,} weights, and the limit is {MAX_WEIGHTS:,}.")
+    check_weights(weights)
     unfolded = [_unfolded(network, layer, pack) for layer in network.layers]
     chosen = {f.layer.name: _fixed(f, *fixed[f.layer.name]) for f in unfolded if fixed and f.layer.name in fixed}
     target = ii or max(
@@ -49,6 +48,11 @@ def plan_network(
         if reached <= target or ii is None:
             return _size_fifos(network, foldings, reached)
     raise RefusedError(f"No plan reaches an II of {ii} with the PE and SIMD that were set.")
+
+
+def check_weights(weights: int) -> None:
+    if weights > MAX_WEIGHTS:
+        raise RefusedError(f"The network has {weights:,} weights, and the limit is {MAX_WEIGHTS:,}.")
 
 
 def _unfolded(network: Network, layer: Layer, pack: bool) -> Folding:

@@ -1,0 +1,89 @@
+"""The ends of an imported model that are left to the host."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.golden.formats import Ints
+from trigforge.importers.qonnx_quantisers import Quantiser
+from trigforge.importers.tensors import Floats, FloatTensor
+from trigforge.nn.host import Host
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """How real inputs become the circuit's integers. The quantiser's arrays are flat."""
+
+    scaling: FloatTensor
+    quantiser: Quantiser
+    #: Where the quantiser comes from: a node, the input's declared type, or the range of some inputs.
+    origin: str
+    #: Whether the model has no such quantiser itself, and so must be given inputs that are already on its grid.
+    snaps: bool = False
+    #: Whether a value between two codes is outside the format, as it is for a declared integer type.
+    strict: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ModelHost(Host):
+    entry: Entry
+    scaling: FloatTensor
+    #: The operator that ends the model, if the host does it.
+    ending: str | None
+
+    @property
+    def ranged(self) -> bool:
+        """Whether the input format had to be chosen from the range of the inputs."""
+        return self.entry.snaps and not self.entry.strict
+
+    @property
+    def steps(self) -> list[str]:
+        quantiser = self.entry.quantiser
+        grid = f"{self.format} with step {_amount(quantiser.scale)} and zero point {_amount(quantiser.zero)}"
+        before = [
+            *_scaling("x", self.entry.scaling),
+            f"quantise to {'bipolar' if quantiser.bipolar else grid} ({self.entry.origin})",
+        ]
+        after = [*_scaling("y", self.scaling), *filter(None, [self.ending])]
+        return [f"Before: {step}" for step in before] + [f"After: {step}" for step in after]
+
+    def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
+        scaled = self.entry.scaling(as_float32(x))
+        codes, outside = self._fitted(self.entry.quantiser.codes(scaled))
+        return codes, int(
+            np.count_nonzero(self.entry.quantiser.values(codes) != scaled)
+        ) if self.entry.strict else outside
+
+    def example(self, codes: Ints) -> Floats:
+        return self.entry.scaling.inverse(self.entry.quantiser.values(codes))
+
+    def decode(self, codes: Ints) -> Floats:
+        y = self.scaling(codes)
+        if self.ending is None:
+            return y
+        if self.ending == "Sigmoid":
+            return np.exp(-np.logaddexp(0, -y))
+        logs = y - np.logaddexp.reduce(y, axis=1, keepdims=True)
+        return np.exp(logs) if self.ending == "Softmax" else logs
+
+
+def as_float32(x: NDArray[Any]) -> NDArray[np.float32]:
+    """Inputs as the model takes them. One that is too large for that type saturates like any other."""
+    most = np.finfo(np.float32).max
+    return x if x.dtype == np.float32 else x.astype(np.float64).clip(-most, most).astype(np.float32)
+
+
+def _amount(values: Floats) -> str:
+    return f"{values.flat[0]:.9g}" if (values == values.flat[0]).all() else "(one for each element)"
+
+
+def _scaling(name: str, tensor: FloatTensor) -> list[str]:
+    steps = {
+        f"reorder {name}": (np.diff(tensor.index) != 1).any(),
+        f"multiply {name} by {_amount(tensor.gain)}": (tensor.gain != 1).any(),
+        f"add {_amount(tensor.offset)} to {name}": tensor.offset.any(),
+        f"clip {name}": tensor.clips,
+    }
+    return [step for step, needed in steps.items() if needed]

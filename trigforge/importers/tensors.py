@@ -1,0 +1,121 @@
+"""A model's real-valued tensor, as an exact function of integers that the circuit has or could have."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.graph import Linear
+from trigforge.importers.rationals import Rationals
+
+Floats = NDArray[np.float64]
+
+#: Stands in for an end that a range does not have. It is beyond every float32.
+ENDLESS = Fraction(1 << 256)
+
+
+@dataclass(frozen=True, eq=False)
+class Pending:
+    """The linear part of a layer whose step is not known yet."""
+
+    inputs: tuple[str, ...]
+    linear: Linear
+    origin: str
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """`clip(gain * source[index] + offset, low, high)`, with every array in the tensor's own shape.
+
+    That form is closed under element-wise constants, BatchNorm, ReLU and reshapes, so none of them needs a circuit.
+    """
+
+    #: A layer's name, a layer to be, or None for the model's own real input.
+    source: str | Pending | None
+    index: Ints
+    gain: Rationals
+    offset: Rationals
+    low: Rationals
+    high: Rationals
+    #: The size of the terms that went into each value, which is what an error of float32 rounding scales with.
+    terms: Floats
+
+    @classmethod
+    def of(cls, source: str | Pending | None, shape: tuple[int, ...], terms: Floats | float) -> Self:
+        """The integers of `source` themselves."""
+        constants = (np.full(shape, Fraction(value), object) for value in (1, 0, -ENDLESS, ENDLESS))
+        gain, offset, low, high = constants
+        return cls(source, np.arange(gain.size).reshape(shape), gain, offset, low, high, np.broadcast_to(terms, shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.index.shape
+
+    def affine(self, gain: Rationals | Fraction | int = 1, offset: Rationals | Fraction | int = 0) -> Self:
+        ends = self.low * gain + offset, self.high * gain + offset
+        terms = self.terms * np.abs(np.asarray(gain, np.float64)) + np.abs(np.asarray(offset, np.float64))
+        return replace(
+            self,
+            gain=self.gain * gain,
+            offset=self.offset * gain + offset,
+            low=np.minimum(*ends),
+            high=np.maximum(*ends),
+            terms=terms,
+        )
+
+    def clipped(self, low: Rationals | Fraction = -ENDLESS, high: Rationals | Fraction = ENDLESS) -> Self:
+        lower, upper = (np.minimum(np.maximum(end, low), high) for end in (self.low, self.high))  # type: ignore[arg-type]
+        return replace(self, low=lower, high=upper)
+
+    def rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        arrays: dict[str, Any] = {
+            key: move(getattr(self, key)) for key in ("index", "gain", "offset", "low", "high", "terms")
+        }
+        return replace(self, **arrays)
+
+    def in_source_order(self) -> Self:
+        order = self.index.ravel().argsort()
+        return self.rearranged(lambda array: array.ravel()[order])
+
+    def reach(self, source: Format) -> tuple[Rationals, Rationals]:
+        """The least and the greatest value before clipping."""
+        ends = self.gain * source.lo + self.offset, self.gain * source.hi + self.offset
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def in_floats(self) -> "FloatTensor":
+        gain, offset, low, high = (
+            array.ravel().astype(np.float64) for array in (self.gain, self.offset, self.low, self.high)
+        )
+        return FloatTensor(self.index.ravel(), gain, offset, low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class FloatTensor:
+    """A tensor's function in float64, on flat rows."""
+
+    index: Ints
+    gain: Floats
+    offset: Floats
+    low: Floats
+    high: Floats
+
+    @property
+    def clips(self) -> bool:
+        return bool((np.abs([self.low, self.high]) < 2.0**128).any())
+
+    def __call__(self, source: NDArray[Any]) -> Floats:
+        in_order = (np.diff(self.index) == 1).all()
+        values = (source if in_order else source[:, self.index]).astype(np.float64)
+        values *= self.gain
+        values += self.offset
+        return values.clip(self.low, self.high, out=values) if self.clips else values
+
+    def inverse(self, values: Floats) -> Floats:
+        """A source that gives `values`, as far as the clips allow."""
+        source = np.empty_like(values)
+        source[:, self.index] = (values - self.offset) / np.where(self.gain == 0, 1, self.gain)
+        return source

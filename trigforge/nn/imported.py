@@ -1,0 +1,66 @@
+"""A user's QONNX file as a kernel."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from trigforge.hdl_gen.nn.planner import plan_network
+from trigforge.importers.qonnx_agreement import Agreement, compare
+from trigforge.importers.qonnx_file import read_model
+from trigforge.importers.qonnx_graph import translate
+from trigforge.kernel import Arrays, Review
+from trigforge.nn.host import input_rows
+from trigforge.nn.kernel import NetworkKernel, NetworkSettings
+from trigforge.report.panels import Panel
+from trigforge.testbenches.scoreboard import Failure
+
+#: With no input quantiser, no inputs and no `input_range`, inputs are taken to lie within this of zero.
+ASSUMED_RANGE = 7.99
+
+
+class ModelSettings(NetworkSettings, frozen=True, kw_only=True):
+    #: These two are for a model that does not quantise its input.
+    input_bits: Annotated[int, Meta(ge=2, le=24)] = 16
+    input_range: Annotated[float, Meta(ge=1e-30, le=1e30)] | None = None
+
+
+class QonnxModel(NetworkKernel):
+    settings_type = ModelSettings
+
+    def __init__(self, settings: ModelSettings, inputs: Arrays | None, path: Path) -> None:
+        self.model = read_model(path)
+        rows = None if inputs is None else input_rows(inputs, self.model.input_shape)
+        extremes: Any = settings.input_range or ASSUMED_RANGE
+        if rows is not None and settings.input_range is None:
+            extremes = rows.min(axis=0), rows.max(axis=0)
+        self.translation = translate(self.model, settings.input_bits, extremes)
+        self.assumed = self.translation.host.ranged and rows is None and settings.input_range is None
+        self.host, self.origins = self.translation.host, self.translation.origins
+        self.plan = plan_network(self.translation.network, settings.ii, pack=settings.pack)
+
+    def remarks(self, rows: NDArray[Any]) -> Review:
+        agreement = sum(compare(self.model, self.translation, self.pieces(rows)), Agreement())
+        explained = "only where float32 rounding puts a value on the other side of a quantiser's step"
+        notes = [f"{agreement.agree:,} of {agreement.rows:,} rows agree with qonnx's executor."]
+        if agreement.float32_at_step:
+            notes[0] += f" {agreement.float32_at_step:,} differ, {explained}."
+        if self.assumed:
+            notes.append(
+                "The model has no input quantiser, so inputs are assumed to lie within +-8. Give --input or set input_range."
+            )
+        failures = []
+        if agreement.unexplained:
+            message = (
+                f"{agreement.unexplained:,} rows differ from qonnx's executor by more than float32 rounding explains."
+            )
+            failures.append(Failure("source", "y", None, message))
+        panel = Panel(
+            "Golden model against qonnx's executor",
+            ("Rows", "Agree", "Float32 at a step", "Unexplained", "Largest difference in y"),
+            [list(asdict(agreement).values())],
+            f"The golden model is exact, and the executor works in float32. The third column counts rows that differ {explained}.",
+        )
+        return Review(None, [panel], {"source_model": asdict(agreement)}, notes, failures)

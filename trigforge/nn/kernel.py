@@ -1,0 +1,116 @@
+"""What every network shares as a kernel, wherever its layers come from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.arrays import read_arrays
+from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.graph import Dense
+from trigforge.hdl_gen.nn.network import NetworkCircuit
+from trigforge.hdl_gen.nn.plan import Plan
+from trigforge.kernel import Arrays, Declared, Review
+from trigforge.nn.host import Host, input_rows
+from trigforge.nn.review import review_network
+from trigforge.settings import Count, Settings
+from trigforge.testbenches.nn.bench import NetworkBench
+from trigforge.testbenches.run import Run
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+#: The default workload has about this many cycles.
+WORKLOAD_CYCLES = 4000
+#: Long inputs are worked on in pieces of about this many values, so that no second copy of them is made.
+PIECE = 1 << 21
+
+
+class NetworkSettings(Settings, frozen=True, kw_only=True):
+    ii: Count | None = None
+    pack: bool = True
+
+
+class NetworkKernel:
+    """A subclass supplies the plan and the host's part."""
+
+    settings_type: ClassVar[type[Settings]] = NetworkSettings
+    plan: Plan
+    host: Host
+    #: What the user's own file calls each layer.
+    origins: Mapping[str, str] = {}
+
+    @staticmethod
+    def read(path: Path) -> Arrays:
+        return read_arrays(path, "x")
+
+    def circuit(self) -> NetworkCircuit:
+        return NetworkCircuit(self.plan)
+
+    def pieces(self, rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        step = max(PIECE // max(vector.size for vector in self.plan.network.vectors.values()), 1)
+        return (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def decode(self, codes: Ints) -> Arrays:
+        return {"y": self.host.decode(codes).reshape(len(codes), *self.host.output_shape)}
+
+    def predict(self, inputs: Arrays) -> Arrays:
+        network, rows = self.plan.network, input_rows(inputs, self.host.input_shape)
+        outputs = [network.evaluate(self.host.encode(x)[0]).values[network.output] for x in self.pieces(rows)]
+        return self.decode(np.concatenate(outputs))
+
+    def bench(self, inputs: Arrays) -> "_Bench":
+        return _Bench(self, input_rows(inputs, self.host.input_shape))
+
+    def remarks(self, rows: NDArray[Any]) -> Review:
+        """What a subclass adds to the review of a run on `rows`."""
+        return Review(None)
+
+    def _arrays(self, codes: Ints) -> Arrays:
+        return {"x": self.host.example(codes).reshape(len(codes), *self.host.input_shape)}
+
+    def workload(self, seed: int) -> Arrays:
+        vector, rows = self.plan.network.input, min(max(WORKLOAD_CYCLES // self.plan.ii, 4), 256)
+        codes = np.random.default_rng(seed).integers(vector.format.lo, vector.format.hi + 1, (rows, vector.size))
+        return {"x": np.concatenate([self._arrays(codes)["x"], *(arrays["x"] for arrays in self.corners().values())])}
+
+    def corners(self) -> Mapping[str, Arrays]:
+        network = self.plan.network
+        ends: Format = network.input.format
+        corners = {"both ends of the format": np.array([[ends.lo], [ends.hi]]).repeat(network.input.size, axis=1)}
+        if isinstance(first := network.layers[0].linear, Dense):
+            weights = first.weights[np.abs(first.weights.astype(object)).sum(axis=1).argmax()]
+            corners["the largest sums"] = np.where([weights > 0, weights < 0], ends.hi, ends.lo)
+        return {name: self._arrays(codes) for name, codes in corners.items()}
+
+    def stimuli(self) -> "SearchStrategy[Arrays]":
+        from trigforge.testbenches.nn.strategies import inputs
+
+        return inputs(self.plan.network.input).map(self._arrays)
+
+
+class _Bench(NetworkBench):
+    def __init__(self, kernel: NetworkKernel, rows: NDArray[Any]) -> None:
+        codes, self.outside = np.empty(rows.shape, kernel.host.format.dtype), 0
+        for target, piece in zip(kernel.pieces(codes), kernel.pieces(rows), strict=True):
+            target[:], outside = kernel.host.encode(piece)
+            self.outside += outside
+        super().__init__(kernel.plan, codes)
+        self.kernel, self.rows = kernel, rows
+        self.declared = Declared(latency=kernel.plan.latency, ii=kernel.plan.ii)
+
+    def review(self, run: Run) -> Review:
+        kernel, codes = self.kernel, self.outputs(run)
+        review = review_network(self, self.outside, kernel.host.steps, kernel.origins)
+        more = kernel.remarks(self.rows)
+        return replace(
+            review,
+            outputs=None if codes is None else kernel.decode(codes),
+            panels=more.panels + review.panels,
+            facts=review.facts | more.facts,
+            notes=review.notes + more.notes,
+            failures=more.failures,
+        )

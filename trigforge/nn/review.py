@@ -1,0 +1,91 @@
+"""What the reports say of a network: its layers, their foldings, and what saturated."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trigforge.golden.nn.graph import INPUT
+from trigforge.hdl_gen.nn.plan import Folding, link_name
+from trigforge.kernel import Review
+from trigforge.report.panels import Panel
+from trigforge.testbenches.nn.bench import NetworkBench
+
+COLUMNS = {
+    "name": "Layer",
+    "origin": "In the model",
+    "shape": "Shape",
+    "formats": "Formats",
+    "step": "Step",
+    "pe": "PE",
+    "simd": "SIMD",
+    "macs_per_multiplier": "MACs a multiplier",
+    "multipliers": "Multipliers",
+    "cycles": "Cycles",
+    "fifo_depths": "FIFOs in, out",
+    "saturated": "Saturated",
+}
+
+
+def review_network(bench: NetworkBench, outside: int, host_steps: list[str], origins: Mapping[str, str]) -> Review:
+    """`outside` counts the inputs that did not fit the input format."""
+    plan, network = bench.plan, bench.plan.network
+    layers = [_describe(bench, folding) | {"origin": origins.get(name)} for name, folding in plan.foldings.items()]
+    shown = [key for key in COLUMNS if key != "origin" or origins]
+    ports = [
+        {
+            "name": port,
+            "format": str(network.vectors[name].format),
+            "size": network.vectors[name].size,
+            "lanes": plan.lanes(name),
+        }
+        for port, name in (("x", INPUT), ("y", network.output))
+    ]
+    panels = [
+        Panel(
+            "Layers",
+            [COLUMNS[key] for key in shown],
+            [
+                [str(layer[key]).strip("[]") if key == "fifo_depths" else layer[key] for key in shown]
+                for layer in layers
+            ],
+            "Formats are signed or unsigned bits: input, weights, sum, output. Multipliers are as planned.",
+        ),
+        Panel("Ports", ("Port", "Format", "Elements", "Lanes a beat"), [list(port.values()) for port in ports]),
+        Panel("Left to the host", ("Step",), [(step,) for step in host_steps]),
+    ]
+    notes = []
+    if outside:
+        notes.append(
+            f"{outside:,} of {bench.x.size:,} input values lay outside the input format and were moved into it."
+        )
+    facts = {
+        "inferences": len(bench.x),
+        "inputs_outside_format": outside,
+        "multipliers": plan.multipliers,
+        "host_steps": host_steps,
+        "ports": ports,
+        "layers": layers,
+    }
+    stages = {
+        "y" if name == network.output else name: f"{name} ({origins[name]})" if name in origins else name
+        for name in plan.foldings
+    }
+    return Review(None, panels, facts, notes, stages=stages)
+
+
+def _describe(bench: NetworkBench, folding: Folding) -> dict[str, Any]:
+    name, depths, packing = folding.layer.name, bench.plan.depths, folding.packing
+    taken = ", ".join(str(vector.format) for vector in folding.inputs)
+    weighted = f" \N{MULTIPLICATION SIGN} {packing.weights}" if packing else ""
+    return {
+        "name": name,
+        "shape": f"{folding.inputs[0].size} \N{RIGHTWARDS ARROW} {folding.sums.size}",
+        "formats": f"{taken}{weighted} \N{RIGHTWARDS ARROW} {folding.sums.format} \N{RIGHTWARDS ARROW} {folding.output}",
+        "step": folding.layer.step.form if folding.layer.step else "none",
+        "pe": folding.pe,
+        "simd": folding.simd,
+        "macs_per_multiplier": min(packing.lanes, folding.pe) if packing else None,
+        "multipliers": folding.multipliers,
+        "cycles": folding.cycles,
+        "fifo_depths": [*(depths[link_name(name, way)] for way in range(len(folding.inputs))), depths[name]],
+        "saturated": bench.saturated[name],
+    }

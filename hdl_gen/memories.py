@@ -18,13 +18,13 @@ class Ram(wiring.Component):
     """`depth` words with one write port and one read port, and junk at power-up.
 
     `read_data` follows `read_address` by one cycle and holds while `read_enable` is low. Reading the address that
-    is being written gives junk.
+    is being written gives junk. Synthesis puts every deep RAM in UltraRAM unless `block` asks for block RAM.
     """
 
-    def __init__(self, shape: ShapeLike, depth: int) -> None:
+    def __init__(self, shape: ShapeLike, depth: int, *, block: bool = False) -> None:
         if depth < 1:
             raise ValueError(f"A RAM needs at least one word, not {depth}")
-        self.depth = depth
+        self.depth, self.block = depth, block
         address = range(max(depth, 2))
         super().__init__(
             {
@@ -43,6 +43,7 @@ class Ram(wiring.Component):
             p_WIDTH=len(Value.cast(self.read_data)),
             p_DEPTH=max(self.depth, 2),
             p_ADDRESS_BITS=len(self.read_address),
+            p_STYLE="block" if self.block else "auto",
             i_clk=ClockSignal(),
             i_write_enable=self.write_enable,
             i_write_address=self.write_address,

@@ -5,7 +5,8 @@
 module trigforge_ram #(
     parameter WIDTH = 8,
     parameter DEPTH = 2,
-    parameter ADDRESS_BITS = 1
+    parameter ADDRESS_BITS = 1,
+    parameter STYLE = "auto"
 ) (
     input  wire                    clk,
     input  wire                    write_enable,
@@ -15,7 +16,7 @@ module trigforge_ram #(
     input  wire [ADDRESS_BITS-1:0] read_address,
     output reg  [       WIDTH-1:0] read_data
 );
-    (* no_rw_check *) reg [WIDTH-1:0] words[0:DEPTH-1];
+    (* no_rw_check, ram_style = STYLE *) reg [WIDTH-1:0] words[0:DEPTH-1];
 
     always @(posedge clk) begin
         if (write_enable) words[write_address] <= write_data;

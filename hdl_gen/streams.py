@@ -64,7 +64,8 @@ class Level(wiring.Component):
         with m.If(self.up & ~self.down):
             m.d.sync += [count.eq(count + 1), self.any.eq(1), self.room.eq(count != self.capacity - 1)]
         with m.Elif(self.down & ~self.up):
-            m.d.sync += [count.eq(count - 1), self.any.eq(count != 1), self.room.eq(1)]
+            # Written as `count - 1`, Yosys would share the adder above, and put `up` and `down` in front of it.
+            m.d.sync += [count.eq(~(~count + 1)), self.any.eq(count != 1), self.room.eq(1)]
         return m
 
 
@@ -88,27 +89,29 @@ class Fifo(wiring.Component):
         push, pop = moves(self.i), moves(self.o)
         m.submodules.level = level = Level(self.depth)
         m.d.comb += [level.up.eq(push), level.down.eq(pop), self.i.ready.eq(level.room), self.o.valid.eq(level.any)]
-        newest = Signal.like(self.i.payload, name="newest", reset_less=True)
-        with m.If(level.room):
-            m.d.sync += newest.eq(self.i.payload)
+        # A beat that is first in line as it arrives waits in `first`. Any other is read as the one before it leaves,
+        # so ready reaches only enables, never an address.
+        first = Signal.like(self.i.payload, name="first", reset_less=True)
+        direct = Signal(reset_less=True)
+        with m.If(~level.any | pop):
+            m.d.sync += [first.eq(self.i.payload), direct.eq(~level.count[1:].any())]
         if self.depth == 1:
-            m.d.comb += self.o.payload.eq(newest)
+            m.d.comb += self.o.payload.eq(first)
             return m
 
-        # The RAM is read one cycle ahead. A beat that is first in line as it is written comes from `newest` once.
         m.submodules.ram = ram = Ram(self.i.payload.shape(), self.depth)
-        head, after_head, tail = Signal(range(self.depth)), Signal(range(self.depth), init=1), ram.write_address
-        just_written = Signal(reset_less=True)
-        m.d.sync += just_written.eq(~level.any | (pop & (level.count == 1)))
+        tail, second = Signal(range(self.depth)), Signal(range(self.depth), init=1)
         with m.If(push):
             m.d.sync += tail.eq(successor(tail, self.depth))
         with m.If(pop):
-            m.d.sync += [head.eq(after_head), after_head.eq(successor(after_head, self.depth))]
+            m.d.sync += second.eq(successor(second, self.depth))
         m.d.comb += [
             ram.write_enable.eq(push),
+            ram.write_address.eq(tail),
             ram.write_data.eq(self.i.payload),
-            ram.read_address.eq(Mux(pop, after_head, head)),
-            self.o.payload.eq(Mux(just_written, newest, ram.read_data)),
+            ram.read_enable.eq(pop),
+            ram.read_address.eq(second),
+            self.o.payload.eq(Mux(direct, first, ram.read_data)),
         ]
         return m
 

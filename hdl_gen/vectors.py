@@ -103,20 +103,23 @@ class Pacer(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
+        # `wait` counts the cycles until the next vector is due, and stays at zero from then on.
         beat, wait = Signal(range(self.beats)), Signal(range(self.ii))
-        begun, due = Signal(), Signal(init=1)
+        passing = Signal(init=1)
         m.d.comb += [
-            self.o.valid.eq(self.i.valid & (begun | due)),
-            self.i.ready.eq(self.o.ready & (begun | due)),
+            self.o.valid.eq(self.i.valid & passing),
+            self.i.ready.eq(self.o.ready & passing),
             self.o.p.data.eq(self.i.p.data),
             self.o.p.last.eq(beat == self.beats - 1),
         ]
-        with m.If(~due):
-            m.d.sync += [wait.eq(wait - 1), due.eq(wait == 1)]
-        with m.If(due):
-            m.d.sync += wait.eq(self.ii - 1)
+        due_next = ~wait[1:].any()
+        with m.If(wait != 0):
+            m.d.sync += wait.eq(wait - 1)
         with m.If(moves(self.o)):
-            m.d.sync += [beat.eq(successor(beat, self.beats)), begun.eq(~self.o.p.last)]
-            with m.If(~begun):
-                m.d.sync += due.eq(self.ii == 1)
+            m.d.sync += beat.eq(successor(beat, self.beats))
+            m.d.sync += passing.eq(~self.o.p.last | (due_next if self.beats > 1 else self.ii == 1))
+            with m.If(beat == 0):
+                m.d.sync += wait.eq(self.ii - 1)
+        with m.Elif(due_next):
+            m.d.sync += passing.eq(1)
         return m

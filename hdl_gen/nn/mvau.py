@@ -34,6 +34,8 @@ class Mvau(Stage):
     def sums(self, m: Module) -> list[Term]:
         folding, (x,) = self.folding, self.i
         column, address = Signal(range(folding.columns)), Signal(range(folding.cycles))
+        # The ROMs' address is a copy of the counter, so that synthesis cannot build them on top of its carry chain.
+        next_address = Signal.like(address, init=1 % folding.cycles)
         # Both flags are registers, to keep the counters out of the path to ready.
         listening, last_column = Signal(init=1), Signal(init=folding.columns == 1)
         working = Signal()
@@ -45,7 +47,8 @@ class Mvau(Stage):
         with m.If(working):
             m.d.sync += [
                 column.eq(successor(column, folding.columns)),
-                address.eq(successor(address, folding.cycles)),
+                address.eq(next_address),
+                next_address.eq(successor(next_address, folding.cycles)),
                 last_column.eq(column == max(folding.columns - 2, 0)),
             ]
         with m.If(self.finish):

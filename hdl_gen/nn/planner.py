@@ -137,8 +137,10 @@ def _size_fifos(network: Network, foldings: dict[str, Folding], ii: int) -> Plan
     # Each FIFO's least depth, and a depth that has room for every frame in flight.
     ranges: dict[str, range] = {}
     for name, folding in foldings.items():
-        for way, vector in enumerate(folding.inputs):
-            ranges[link_name(name, way)] = range(frames * beats_for(vector.size, folding.simd) + 1)
+        for way, source in enumerate(folding.layer.inputs):
+            # Forks and joins lengthen the paths of valid and ready, so a FIFO always cuts those.
+            least = len(folding.inputs) > 1 or len(network.readers(source)) > 1
+            ranges[link_name(name, way)] = range(least, frames * beats_for(folding.inputs[way].size, folding.simd) + 1)
     ranges |= {name: range(1, frames * folding.rows + 1) for name, folding in foldings.items()}
     depths: dict[str, int] = {}
 
@@ -158,7 +160,7 @@ def _size_fifos(network: Network, foldings: dict[str, Folding], ii: int) -> Plan
         settled = dict(depths)
         for name, options in ranges.items():
             if name not in depths:
-                bisect_left(options[1:], True, key=partial(keeps, name))
+                bisect_left(range(1, options.stop), True, key=partial(keeps, name))
             elif depths[name] > options.start:
                 keeps(name, depths[name] - 1)
     return Plan(network, foldings, {name: depths[name] for name in ranges}, ii, tuple(schedule))

@@ -223,7 +223,7 @@ class _Reader:
             return self.builder.quantise(codes.affine(1 / dropped), None, mode, label(node)).affine(
                 scale, -zero * scale
             )
-        ratio = _spread(2 ** np.round(np.log2(constants[3] / constants[0])), x)
+        ratio = _spread(np.exp2(np.round(np.log2(constants[3] / constants[0]))), x)
         signed, narrow = bool(attributes.get("signed", 1)), bool(attributes.get("narrow", 0))
         target, step = Format.of_bits(bit_width(constants[4]), signed=signed, narrow=narrow), _spread(constants[3], x)
         return self.builder.quantise(codes.affine(1 / ratio), target, mode, label(node)).affine(

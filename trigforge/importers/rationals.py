@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from fractions import Fraction
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def rationals(values: ArrayLike) -> Rationals:
 
 
 def rounded(values: Rationals, mode: Rounding) -> Ints:
-    numerators, denominators = np.frompyfunc(Fraction.as_integer_ratio, 1, 2)(values)
+    numerators, denominators = (np.frompyfunc(attrgetter(part), 1, 1)(values) for part in ("numerator", "denominator"))
     return divide(numerators, denominators, mode)
 
 

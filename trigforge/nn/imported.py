@@ -48,9 +48,8 @@ class QonnxModel(NetworkKernel):
         if agreement.float32_at_step:
             notes[0] += f" {agreement.float32_at_step:,} differ, {explained}."
         if self.assumed:
-            notes.append(
-                "The model has no input quantiser, so inputs are assumed to lie within +-8. Give --input or set input_range."
-            )
+            advice = "Give --input, or set input_range"
+            notes.append(f"The model has no input quantiser, so inputs are assumed to lie within +-8. {advice}.")
         failures = []
         if agreement.unexplained:
             message = (
@@ -61,6 +60,7 @@ class QonnxModel(NetworkKernel):
             "Golden model against qonnx's executor",
             ("Rows", "Agree", "Float32 at a step", "Unexplained", "Largest difference in y"),
             [list(asdict(agreement).values())],
-            f"The golden model is exact, and the executor works in float32. The third column counts rows that differ {explained}.",
+            "The golden model is exact, and the executor works in float32. "
+            f"The third column counts rows that differ {explained}.",
         )
         return Review(None, [panel], {"source_model": asdict(agreement)}, notes, failures)

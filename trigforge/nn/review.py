@@ -30,7 +30,7 @@ def review_network(bench: NetworkBench, outside: int, host_steps: list[str], ori
     plan, network = bench.plan, bench.plan.network
     layers = [_describe(bench, folding) | {"origin": origins.get(name)} for name, folding in plan.foldings.items()]
     shown = [key for key in COLUMNS if key != "origin" or origins]
-    ports = [
+    ports: list[dict[str, Any]] = [
         {
             "name": port,
             "format": str(network.vectors[name].format),
@@ -75,11 +75,11 @@ def review_network(bench: NetworkBench, outside: int, host_steps: list[str], ori
 def _describe(bench: NetworkBench, folding: Folding) -> dict[str, Any]:
     name, depths, packing = folding.layer.name, bench.plan.depths, folding.packing
     taken = ", ".join(str(vector.format) for vector in folding.inputs)
-    weighted = f" \N{MULTIPLICATION SIGN} {packing.weights}" if packing else ""
+    weighted = f" · {packing.weights}" if packing else ""
     return {
         "name": name,
-        "shape": f"{folding.inputs[0].size} \N{RIGHTWARDS ARROW} {folding.sums.size}",
-        "formats": f"{taken}{weighted} \N{RIGHTWARDS ARROW} {folding.sums.format} \N{RIGHTWARDS ARROW} {folding.output}",
+        "shape": f"{folding.inputs[0].size} → {folding.sums.size}",
+        "formats": f"{taken}{weighted} → {folding.sums.format} → {folding.output}",
         "step": folding.layer.step.form if folding.layer.step else "none",
         "pe": folding.pe,
         "simd": folding.simd,

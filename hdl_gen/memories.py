@@ -9,6 +9,9 @@ from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
 
+#: A ROM that one LUT a bit cannot hold goes into block RAM: as logic it would be several LUTs deep.
+LUT_WORDS = 64
+
 
 def shape_of(values: Format) -> Shape:
     return Shape(values.width, values.signed)
@@ -69,7 +72,8 @@ def read_rom(m: Module, name: str, address: Value, rows: Sequence[Sequence[int]]
             words = [word | (value & mask) << width for word, value in zip(words, column, strict=True)]
             width += values.width
     if width:
-        m.submodules[name] = rom = memory.Memory(shape=width, depth=len(words), init=words)
+        style = {"rom_style": "block"} if len(words) > LUT_WORDS else {}
+        m.submodules[name] = rom = memory.Memory(shape=width, depth=len(words), init=words, attrs=style)
         port = rom.read_port()
         m.d.comb += port.addr.eq(address)
 

@@ -53,11 +53,13 @@ class ComponentsSpec:
     def status(self, graph: ScoredGraph) -> Status:
         """An index out of range counts even on an edge that the cut drops."""
         status = Status.OVER_CAPACITY if graph.nodes > self.capacity else Status(0)
-        return status | Status.BAD_INDEX if graph.edge_index.max(initial=-1) >= graph.nodes else status
+        bad = graph.edge_index.size and graph.edge_index.max() >= graph.nodes
+        return status | Status.BAD_INDEX if bad else status
 
     def kept_edges(self, graph: ScoredGraph) -> tuple[Ints, Ints]:
         """The higher and the lower node of each edge that passes the cut and joins two nodes, in order of arrival."""
-        ends = graph.edge_index.take(np.flatnonzero(graph.scores > graph.cut), axis=1)
+        passing = np.flatnonzero(graph.scores > graph.cut)
+        ends = [row[passing].astype(np.int64, copy=False) for row in graph.edge_index]
         high, low = np.maximum(*ends), np.minimum(*ends)
         sound = (high != low) & (high < graph.nodes) & (graph.nodes <= self.capacity)
         return (high, low) if sound.all() else (high[sound], low[sound])
@@ -90,7 +92,13 @@ def smallest_connected(nodes: int, high: Ints, low: Ints) -> Ints:
 
 def _flatten(parents: Ints, nodes: Ints) -> Ints:
     """Point each of `nodes` at its root, by doubling, and return those roots."""
-    climbing, above = nodes, parents[nodes]
+    climbing = nodes
+    # While much of the graph still climbs, a pass over all of it is cheaper than picking nodes out.
+    while 4 * len(climbing) > len(parents):
+        higher = parents[parents]
+        climbing = np.flatnonzero(higher != parents)
+        parents[:] = higher
+    above = parents[climbing]
     while len(climbing):
         higher = parents[above]
         moved = np.flatnonzero(higher != above)

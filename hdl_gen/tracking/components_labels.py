@@ -10,7 +10,7 @@ from trigforge.hdl_gen.tracking.components_plan import ComponentsPlan
 from trigforge.hdl_gen.tracking.union_find import Task, UnionFindPort
 
 #: More answers than can be on their way at once, so that the ring never waits for a place.
-IN_FLIGHT = 16
+IN_FLIGHT = 24
 
 
 class Labeller(wiring.Component):
@@ -38,7 +38,9 @@ class Labeller(wiring.Component):
 
     def _ask(self, m: Module) -> stream.Interface:
         """The labels of the nodes that have a parent, in order. The others are their own labels and cost nothing."""
-        plan, jobs = self.plan, self.forest.jobs
+        m.submodules.asked = asked = Register(self.forest.jobs.payload.shape())
+        wiring.connect(m, asked.o, wiring.flipped(self.forest.jobs))
+        plan, jobs = self.plan, asked.i
         group_bits = plan.index_bits - plan.lane_bits
         m.submodules.scans = scans = Outlet(self.forest.scans.payload.shape(), IN_FLIGHT)
         m.submodules.labels = labels = Outlet(self.forest.labels.payload.shape(), IN_FLIGHT)

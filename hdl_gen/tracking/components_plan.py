@@ -15,9 +15,9 @@ STREAM_BITS = 512
 MAX_LANES = 16
 LABEL_LANES = (1, 2, 4, 8, 16)
 #: The stages of the union-find's ring, which is also the number of jobs that it works on at once.
-RING = 5
+RING = 6
 #: More than the cycles that an event spends in filling and emptying pipelines.
-OVERHEAD = 48
+OVERHEAD = 56
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class ComponentsPlan:
 
         Path splitting raises the sum of log2(node - parent) over the linked nodes by one for each step of a walk,
         less 1 + log2(nodes) / 2 for the walk, and an edge makes two walks. Every step is charged a whole turn of
-        the ring, as if no two edges were ever in it together.
+        the ring, since the edges that are in it together may all be repeating each other's work.
         """
         depth, linked, groups = nodes.bit_length(), min(kept, nodes), nodes // self.label_lanes + 1
         steps = kept * (depth + 4) + linked * depth

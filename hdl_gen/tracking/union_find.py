@@ -7,7 +7,7 @@ from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.tracking.components_plan import RING, ComponentsPlan
-from trigforge.hdl_gen.tracking.union_find_memory import READ_LATENCY, LinkedBits, Parents
+from trigforge.hdl_gen.tracking.union_find_memory import BITS_LATENCY, PARENT_LATENCY, LinkedBits, Parents
 
 
 class Task(enum.Enum, shape=2):  # type: ignore[call-arg]
@@ -84,8 +84,8 @@ class UnionFind(wiring.Component):
         )
         ring = [Signal(walk, name=f"stage{stage}", reset_less=True) for stage in range(RING)]
         valid = Signal(RING)
-        reading, writing, leaving = ring[0], ring[READ_LATENCY], ring[-1]
-        assert RING == READ_LATENCY + 2
+        reading, testing, writing, leaving = ring[0], ring[BITS_LATENCY], ring[PARENT_LATENCY], ring[-1]
+        assert RING == PARENT_LATENCY + 2 == BITS_LATENCY + 3
         m.d.sync += [later.eq(earlier) for earlier, later in pairwise(ring)]
         m.d.comb += [
             self.idle.eq(~valid.any()),
@@ -96,22 +96,28 @@ class UnionFind(wiring.Component):
             parents.node.eq(reading.high),
         ]
 
-        present, merging = valid[READ_LATENCY], writing.task == Task.MERGE
-        upper = Mux(bits.linked, parents.parent, writing.high)
-        m.d.comb += [
-            parents.write.eq(present & (bits.linked | merging)),
-            parents.write_node.eq(Mux(bits.linked, writing.high_from, writing.high)),
-            parents.write_parent.eq(Mux(bits.linked, parents.parent, writing.low)),
-            scans.valid.eq(present & (writing.task == Task.SCAN)),
+        linked, target = Signal(reset_less=True), Signal(plan.index_bits, reset_less=True)
+        m.d.sync += [
+            linked.eq(bits.linked),
+            target.eq(Mux(bits.linked, testing.high_from, testing.high)),
+            parents.write.eq(valid[BITS_LATENCY] & (bits.linked | (testing.task == Task.MERGE))),
+            scans.valid.eq(valid[BITS_LATENCY] & (testing.task == Task.SCAN)),
             scans.p.linked.eq(bits.group),
-            labels.valid.eq(present & (writing.task == Task.RESOLVE)),
+            labels.valid.eq(valid[BITS_LATENCY] & (testing.task == Task.RESOLVE)),
+        ]
+
+        present, merging = valid[PARENT_LATENCY], writing.task == Task.MERGE
+        upper = Mux(linked, parents.parent, writing.high)
+        m.d.comb += [
+            parents.write_node.eq(target),
+            parents.write_parent.eq(Mux(linked, parents.parent, writing.low)),
             labels.p.label.eq(upper),
         ]
         for answer in (scans, labels):
             m.d.comb += [answer.p.node.eq(writing.high_from), answer.p.tag.eq(writing.tag)]
 
         above, swap, again = Signal(plan.index_bits, reset_less=True), Signal(reset_less=True), Signal()
-        apart = bits.linked & (parents.parent != writing.low)
+        apart = linked & (parents.parent != writing.low)
         m.d.sync += [
             above.eq(upper),
             swap.eq(merging & (parents.parent < writing.low)),

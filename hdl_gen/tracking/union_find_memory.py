@@ -1,21 +1,32 @@
 """The two memories of the union-find: which nodes have a parent, and who that parent is."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.tracking.components_plan import ComponentsPlan
 
-#: The cycles from a node to what either memory says about it.
-READ_LATENCY = 3
+#: The cycles from a node to what each memory says about it.
+BITS_LATENCY, PARENT_LATENCY = 3, 4
+#: The address bits of a bank of parents: eight of the deepest RAM blocks, between which a cycle can choose.
+BANK_BITS = 15
+#: The RAM's own cycle, and one for that choice.
+_BANK_LATENCY = 2
+
+
+def _one_hot(index: Value, enable: Value | int = 1) -> Value:
+    """`enable << index` as rows and columns, which maps to fewer levels of logic than a shifter."""
+    half = len(index) // 2
+    columns = Cat(index[:half] == column for column in range(1 << half))
+    return Cat(Mux(enable & (index[half:] == row), columns, 0) for row in range(1 << len(index) - half))
 
 
 class LinkedBits(wiring.Component):
     """A bit for each node, with test-and-set at II 1, that `clear` or a reset empties in one cycle.
 
     `linked` is the bit of `node`, and `group` the bits of its whole group, as they were before `set` set it. Both
-    come `READ_LATENCY` cycles later.
+    come `BITS_LATENCY` cycles later.
 
     The bits lie in RAM words, about as many as each is wide, and a flip-flop says whether a word is in use. A word
     that is not reads as zeros, so neither the last event's bits nor the junk of power-up is ever swept away.
@@ -52,7 +63,7 @@ class LinkedBits(wiring.Component):
             setting.eq(self.set),
             near_in_use.eq(in_use.word_select(address[near_bits:], len(near_in_use))),
             just_written.eq(setting & (address == words.write_address)),
-            in_use.eq(Mux(self.clear, 0, in_use | (self.set << address))),
+            in_use.eq(Mux(self.clear, 0, in_use | _one_hot(words.write_address, setting))),
         ]
 
         before, after = Signal(width, reset_less=True), Signal(width, reset_less=True)
@@ -61,19 +72,20 @@ class LinkedBits(wiring.Component):
         m.d.comb += [
             words.write_enable.eq(setting),
             words.write_address.eq(fetching[place_bits:]),
-            words.write_data.eq(word | (1 << fetching[:place_bits])),
+            words.write_data.eq(word | _one_hot(fetching[:place_bits])),
         ]
         m.d.sync += [before.eq(word), after.eq(words.write_data), place.eq(fetching)]
 
-        group = before.word_select(place[plan.lane_bits :], plan.label_lanes)
-        m.d.sync += [self.group.eq(group), self.linked.eq(group.bit_select(place[: plan.lane_bits], 1))]
+        lane = Signal(plan.lane_bits, reset_less=True)
+        m.d.sync += [self.group.eq(before.word_select(place[plan.lane_bits :], plan.label_lanes)), lane.eq(place)]
+        m.d.comb += self.linked.eq(self.group.bit_select(lane, 1))
         return m
 
 
 class Parents(wiring.Component):
     """A parent for each node, read at II 1. That of a node that was never written is junk.
 
-    `parent` follows `node` by `READ_LATENCY` cycles, and takes in every write up to the cycle before it appears. So
+    `parent` follows `node` by `PARENT_LATENCY` cycles, and takes in every write up to the cycle before it appears. So
     reading a word and writing it on that cycle is atomic.
     """
 
@@ -86,26 +98,29 @@ class Parents(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(len(self.parent), self.capacity)
-        m.d.comb += [
-            ram.read_address.eq(self.node),
-            ram.write_enable.eq(self.write),
-            ram.write_address.eq(self.write_node),
-            ram.write_data.eq(self.write_parent),
-        ]
-        # A large RAM's own output multiplexers fill a cycle, so writes overtake the read on a path beside it.
-        names = ("fetching", "fetched", "stored", "newer", "newest")
-        fetching, fetched, stored, newer, newest = (Signal.like(self.node, name=n, reset_less=True) for n in names)
-        missed_one, missed_any = Signal(reset_less=True), Signal(reset_less=True)
-        hits = [self.write & (self.write_node == node) for node in (self.node, fetching, fetched)]
-        m.d.sync += [
-            fetching.eq(self.node),
-            missed_one.eq(hits[0]),
-            newer.eq(self.write_parent),
-            fetched.eq(fetching),
-            stored.eq(ram.read_data),
-            missed_any.eq(missed_one | hits[1]),
-            newest.eq(Mux(hits[1], self.write_parent, newer)),
-            self.parent.eq(Mux(hits[2], self.write_parent, Mux(missed_any, newest, stored))),
-        ]
+        words = []
+        for bank, first in enumerate(range(0, self.capacity, 1 << BANK_BITS)):
+            m.submodules[f"bank{bank}"] = ram = Ram(len(self.parent), min(self.capacity - first, 1 << BANK_BITS))
+            m.d.comb += [
+                ram.read_address.eq(self.node),
+                ram.write_enable.eq(self.write & (self.write_node[BANK_BITS:] == bank)),
+                ram.write_address.eq(self.write_node),
+                ram.write_data.eq(self.write_parent),
+            ]
+            words.append(Signal.like(self.parent, name=f"word{bank}", reset_less=True))
+            m.d.sync += words[-1].eq(ram.read_data)
+
+        # A read meets one write in each stage. What it has missed follows it beside the RAM, and the latest wins.
+        node, missed, newest = self.node, Const(0), self.write_parent
+        for stage in range(1, PARENT_LATENCY + 1):
+            hit = self.write & (self.write_node == node)
+            if stage == _BANK_LATENCY + 1:
+                missed, newest = Const(1), Mux(missed, newest, Array(words)[node[BANK_BITS:]])
+            following = (node, missed | hit, Mux(hit, self.write_parent, newest))
+            node, missed, newest = (
+                Signal(len(value), name=f"{name}{stage}", reset_less=True)
+                for name, value in zip(("node", "missed", "newest"), following, strict=True)
+            )
+            m.d.sync += Cat(node, missed, newest).eq(Cat(following))
+        m.d.comb += self.parent.eq(newest)
         return m

@@ -80,7 +80,7 @@ def hard_graphs(nodes: int) -> dict[str, Event]:
 def corner_graphs(capacity: int) -> dict[str, Event]:
     few, top = min(capacity, 200), capacity - 1
     cut = np.float32(CUT)
-    near_cut = [np.nextafter(cut, 0), cut, np.nextafter(cut, 1), 0, -0.0, 1e-45, 1]
+    near_cut = np.array([np.nextafter(cut, 0), cut, np.nextafter(cut, 1), 0, -0.0, 1e-45, 1])
     nothing, ends = event(0, []), event(capacity, [(0, top), (top, top // 2)])
     return hard_graphs(few) | {
         "no nodes": nothing,

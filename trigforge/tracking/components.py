@@ -92,7 +92,7 @@ class ComponentsBench:
         labels = received_labels(self.plan, run)
         nodes, edges = sum(graph.nodes for graph in graphs), len(self.events.scores)
         if run.cycles is None or run.traces["labels"].events != len(graphs) or len(labels) != nodes:
-            return Review(None, notes=self._notes())
+            return Review(None, notes=self._notes(), stages=_STAGES)
 
         facts: dict[str, Any] = {
             "events": len(graphs),
@@ -110,7 +110,8 @@ class ComponentsBench:
         use = {name: count / (width * max(run.traces[name].beats, 1)) for name, (width, count) in lanes.items()}
         streams = [(name, width, run.traces[name].beats, Share(use[name])) for name, (width, _) in lanes.items()]
         panels.append(Panel("Lane use", ("Stream", "Lanes", "Beats", "Lanes in use"), streams))
-        return Review({"labels": labels}, panels, facts | {"phases": phases, "lane_use": use}, self._notes())
+        facts |= {"phases": phases, "lane_use": use}
+        return Review({"labels": labels}, panels, facts, self._notes(), stages=_STAGES)
 
     def _component_sizes(self, labels: Ints) -> dict[str, int]:
         counts = np.array([graph.nodes for graph in self.events.graphs])
@@ -131,6 +132,7 @@ class ComponentsBench:
         return notes
 
 
+_STAGES = {"kept": "the edge cut", "labels": "the union-find or the labeller"}
 _PHASES = {
     "merge": "Merging kept edges",
     "wait": "Waiting for kept edges, and pipeline delays",

@@ -14,7 +14,6 @@ from trigforge.kernel import Arrays
 
 #: The most labels that the events of one input may ask for together. A few bytes of node counts could fill any memory.
 MAX_LABELS = 1 << 25
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
     edges = edge_index.shape[1]
     if scores.shape not in ((edges,), (edges, 1)):
         raise RefusedError(f"scores must have one value for each of the {edges:,} edges, not the shape {scores.shape}.")
-    threshold = numbers(arrays if cut is None else {"cut": cut}, "cut")
+    threshold = numbers(arrays if cut is None else {"cut": np.array(cut)}, "cut")
     if threshold.size != 1:
         raise RefusedError(f"cut must be one number, not an array of shape {threshold.shape}.")
     scores, threshold = scores.reshape(edges), threshold.reshape(())
 
     node_counts, edge_counts = _sizes(spec, arrays, edges)
-    codes, cut_code = _encode(spec, scores, "scores"), _encode(spec, threshold, "cut")[()]
+    codes, cut_code = _encode(spec, scores, "scores"), _encode(spec, threshold, "cut").flat[0]
     graphs, start = [], 0
     for nodes, count in zip(node_counts, edge_counts, strict=True):
         ends = edge_index[:, start : start + count]
@@ -59,9 +58,9 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
 
 
 def _whole_numbers(arrays: Arrays, name: str) -> Ints:
-    array = np.asarray(arrays[name]) if name in arrays else None
-    if array is not None and array.dtype.kind == "i":
-        return array.astype(np.int64, copy=False)
+    # An event's indices are its largest array, and the usual types need neither a check nor a copy.
+    if name in arrays and arrays[name].dtype in (np.int32, np.int64):
+        return arrays[name]
     array = numbers(arrays, name)
     with np.errstate(invalid="ignore"):
         whole = array.astype(np.int64)
@@ -99,7 +98,7 @@ def _sizes(spec: ComponentsSpec, arrays: Arrays, edges: int) -> tuple[list[int],
 
 def _check_indices(ends: Ints, nodes: int, first_edge: int) -> None:
     # Seen as unsigned, a negative index is a huge one, so one pass finds both kinds.
-    unsigned = ends.view(np.uint64)
+    unsigned = ends.view(f"u{ends.itemsize}")
     if ends.size and unsigned.max() >= nodes:
         edge, row = np.argwhere((unsigned >= nodes).T)[0]
         raise RefusedError(
@@ -110,13 +109,12 @@ def _check_indices(ends: Ints, nodes: int, first_edge: int) -> None:
 
 def _encode(spec: ComponentsSpec, values: NDArray[Any], name: str) -> NDArray[Any]:
     """The nearest float32, or the nearest of the integer codes that span 0 to 1."""
-    lo, hi = (0, 1) if spec.scores else (-_LARGEST, _LARGEST)
-    if spec.scores is None and values.dtype == np.float32:
-        return values
-    if values.size and not lo <= float(values.min()) <= float(values.max()) <= hi:
-        raise RefusedError(
-            f"{name} must be from {lo:g} to {hi:g} in this design, not from {values.min():g} to {values.max():g}."
-        )
     if spec.scores is None:
-        return values.astype(np.float32)
+        try:
+            with np.errstate(over="raise"):
+                return values.astype(np.float32, copy=False)
+        except FloatingPointError as error:
+            raise RefusedError(f"{name} reaches {np.abs(values).max():g}, which is too large for float32.") from error
+    if values.size and not 0 <= values.min() <= values.max() <= 1:
+        raise RefusedError(f"With score_bits, {name} must be from 0 to 1, not {values.min():g} to {values.max():g}.")
     return np.rint(values.astype(np.float64) * spec.scores.hi).astype(np.int64)

@@ -1,0 +1,143 @@
+"""The radius kernel's bench: events as beats, and a check of edges that come in any order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Ints
+from trigforge.golden.tracking.buckets import Buckets
+from trigforge.golden.tracking.radius import OVER_CAPACITY, Edges, RadiusSearch
+from trigforge.hdl_gen.ports import Channel
+from trigforge.hdl_gen.tracking.bucket_occupancy import CLEAR_ROW
+from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
+from trigforge.testbenches.engine import Words
+from trigforge.testbenches.packing import Beats, unpack
+from trigforge.testbenches.registers import configure
+from trigforge.testbenches.script import Difference, Script, Step
+
+#: The most cycles of comparing that an event may ask of a simulation.
+MAX_WINDOWS = 200_000_000
+#: Beats are unpacked this many at a time, since their fields take several times the memory of their bits.
+_CHUNK = 1 << 14
+
+
+def hit_beats(points: Ints, dimensions: int) -> Beats:
+    """One event, a point a beat. Dimensions that the points lack are zero."""
+    padded = np.zeros((max(len(points), 1), dimensions), points.dtype)
+    padded[: len(points), : points.shape[1]] = points
+    beats = np.arange(len(padded))
+    return {"point": padded, "used": beats < len(points), "last": beats == beats[-1]}
+
+
+def edge_keys(beats: Beats, points: int) -> Ints:
+    """The edges in `beats` as the keys of `Edges`, in the order in which they came."""
+    used = beats["used"] == 1
+    source, target = beats["source"][used], beats["target"][used]
+    return np.minimum(source, target) * points + np.maximum(source, target)
+
+
+@dataclass
+class SameEdges:
+    """One event with each of `edges` once, in any order and either way round, and nothing else."""
+
+    edges: Edges
+    events: int = 1
+    schedule: None = None
+    #: What the Verilog put out, right or wrong, once the whole event has come with no malformed beat.
+    received: Edges | None = None
+
+    def compare(self, channel: Channel, actual: Words, *, complete: bool) -> Difference | None:
+        parts = []
+        for start, beats in _chunks(channel, actual):
+            if wrong := self._malformed(beats):
+                return Difference(start + wrong.beat, wrong.element, wrong.expected, wrong.actual)
+            parts.append(edge_keys(beats, self.edges.points))
+        keys = np.concatenate(parts)
+        parts.clear()
+        keys.sort()
+        if complete:
+            self.received = Edges(self.edges.points, keys, int(beats["cut"][-1]), int(beats["status"][-1]))
+        if not np.array_equal(keys, self.edges.keys) and (wrong := self._first_wrong(channel, actual, keys, complete)):
+            return wrong
+        for name in ("status", "cut"):
+            if complete and beats[name][-1] != getattr(self.edges, name):
+                return Difference(len(actual) - 1, name, getattr(self.edges, name), int(beats[name][-1]))
+        return None
+
+    def _malformed(self, beats: Beats) -> Difference | None:
+        """The first field that no correct beat could hold, whatever the edges."""
+        used, last, points = beats["used"] == 1, beats["last"] == 1, self.edges.points
+        rules: list[tuple[str, Ints, int | str]] = [
+            ("used", used & last[:, None], "0 in the last beat"),
+            ("last", ~last & ~used.any(axis=1), "1 in a beat with no edge"),
+            *((name, ~last & (beats[name] != 0), "0 before the last beat") for name in ("cut", "status")),
+            *((end, ~used & (beats[end] != 0), "0 in an unused lane") for end in ("source", "target")),
+            *((end, used & (beats[end] >= points), f"an index below {points}") for end in ("source", "target")),
+        ]
+        for name, broken, expected in rules:
+            if broken.any():
+                beat, *lane = np.argwhere(broken)[0].tolist()
+                return Difference(beat, name + str(lane or ""), expected, int(beats[name][(beat, *lane)]))
+        return None
+
+    def _first_wrong(self, channel: Channel, actual: Words, keys: Ints, complete: bool) -> Difference | None:
+        def named(key: int) -> str:
+            return f"edge {divmod(int(key), self.edges.points)}"
+
+        wanted = self.edges.keys
+        suspects = np.union1d(keys[~np.isin(keys, wanted)], keys[1:][keys[1:] == keys[:-1]])
+        seen: set[int] = set()
+        for start, beats in _chunks(channel, actual) if len(suspects) else ():
+            came, beat_of = edge_keys(beats, self.edges.points), np.nonzero(beats["used"])[0]
+            suspect = np.isin(came, suspects)
+            for key, beat in zip(came[suspect].tolist(), beat_of[suspect].tolist(), strict=True):
+                if key in seen:
+                    return Difference(start + beat, named(key), "only once", "repeated")
+                if np.searchsorted(wanted, key) == np.searchsorted(wanted, key, side="right"):
+                    return Difference(start + beat, named(key), "no such edge", "surplus")
+                seen.add(key)
+        if complete:
+            return Difference(len(actual) - 1, named(wanted[~np.isin(wanted, keys)][0]), "by this beat", "missing")
+        return None
+
+
+def _chunks(channel: Channel, words: Words) -> Iterator[tuple[int, Beats]]:
+    return ((start, unpack(channel, words[start : start + _CHUNK])) for start in range(0, len(words), _CHUNK))
+
+
+class RadiusEvent:
+    """One event for the circuit of `plan`: what must come of it, and within how many cycles."""
+
+    def __init__(self, plan: RadiusPlan, search: RadiusSearch, points: Ints) -> None:
+        self.search, self.points = search, points
+        self.buckets = Buckets(search.grid, points[: plan.sorter.capacity])
+        if len(points) > plan.sorter.capacity:
+            edges = Edges(len(points), np.empty(0, np.int64), status=OVER_CAPACITY)
+        elif (windows := plan.windows(self.buckets)) > MAX_WINDOWS:
+            raise RefusedError(
+                f"The points are so crowded that the search would take about {windows:,} cycles, and the limit is "
+                f"{MAX_WINDOWS:,}. The fullest cell holds {self.buckets.counts.max():,} of them. Use a smaller "
+                "radius, or remove repeated points."
+            )
+        else:
+            edges = search(points)
+        self.expected = SameEdges(edges)
+        self.bound = plan.bound(self.buckets, len(points), len(edges.keys))
+
+
+def radius_steps(plan: RadiusPlan, events: Sequence[RadiusEvent]) -> Iterator[Step]:
+    """The events from a reset on, back to back but for a pause wherever the registers must change."""
+    settings, wiping = None, plan.sorter.rows
+    for event in events:
+        if (values := plan.values(event.search)) != settings:
+            yield from configure(plan.registers, settings := values)
+        beats = hit_beats(event.points, plan.sorter.dimensions)
+        # An event that follows a pause may still have to wait for the rows of the one before to be cleared.
+        yield Step({"hits": beats}, {"edges": event.expected}, bound=event.bound + wiping)
+        wiping = CLEAR_ROW * min(len(event.buckets.occupied), plan.sorter.rows)
+
+
+def radius_script(plan: RadiusPlan, events: Sequence[RadiusEvent]) -> Script:
+    return Script(radius_steps(plan, events), "hits", "edges", events=len(events))

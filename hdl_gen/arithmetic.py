@@ -4,7 +4,7 @@ Nothing here stalls or is reset. Each function that builds has a twin that says 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from amaranth import Cat, Const, Module, Signal, Value
 
@@ -32,6 +32,13 @@ def held(m: Module, name: str, term: Term) -> Term:
     value = Signal(shape_of(values), name=name, reset_less=True)
     m.d.sync += value.eq(term.value)
     return Term(value, term.format, None if term.carry is None else delayed(m, f"{name}_carry", term.carry, 1))
+
+
+def wire(m: Module, name: str, value: Value) -> Signal:
+    """`value` with a name. Amaranth builds an expression again at each use, and a signal only once."""
+    named = Signal(value.shape(), name=name)
+    m.d.comb += named.eq(value)
+    return named
 
 
 def delayed(m: Module, name: str, value: Value, cycles: int, *, reset: bool = False) -> Value:
@@ -117,7 +124,8 @@ def tree(m: Module, name: str, terms: Sequence[Term], total: Format) -> Term:
     def merged(group: Sequence[Term]) -> Term:
         if len(group) == 1:
             return group[0]
-        a, b = merged(group[: len(group) // 2]), merged(group[len(group) // 2 :])
+        halves = merged(group[: len(group) // 2]), merged(group[len(group) // 2 :])
+        a, b = (replace(half, value=wire(m, f"{name}_pair", half.value)) if group[2:] else half for half in halves)
         used, spare = (b.carry, None) if a.carry is None else (a.carry, b.carry)
         both = Format(a.format.lo + b.format.lo, a.format.hi + b.format.hi)
         return Term(add(a.value, b.value, used, Format(both.lo - (spare is not None), both.hi)), both, spare)

@@ -1,5 +1,6 @@
 """The one wrapper that gives a circuit its AXI names, and the Verilog of the wrapped circuit."""
 
+import gc
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -110,8 +111,13 @@ def _fields(layout: data.Layout, keys: list[str]) -> tuple[Field, ...]:
 def generate(core: wiring.Component) -> Rtl:
     """The Verilog of `core` in its wrapper, with the hand-written modules that it uses."""
     top = Top(core)
-    fragment = Fragment.get(top, None)
-    text = verilog.convert(fragment, name=TOP, ports=top.ports, emit_src=False, strip_internal_attrs=True)
+    # Amaranth makes millions of objects that all stay alive, and searching them for garbage is half of its time.
+    gc.disable()
+    try:
+        fragment = Fragment.get(top, None)
+        text = verilog.convert(fragment, name=TOP, ports=top.ports, emit_src=False, strip_internal_attrs=True)
+    finally:
+        gc.enable()
     files = {f"{TOP}.v": text}
     for file in resources.files("trigforge.rtl").iterdir():
         if file.name.endswith(".v") and file.name.removesuffix(".v") in text:

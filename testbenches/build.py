@@ -29,10 +29,12 @@ VERILATE = (
     *("--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )
 COMPILE = (
-    *("-std=c++17", "-O1", "-fPIC", "-pthread", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL"),
+    *("-std=c++17", "-fPIC", "-pthread", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL"),
     # cocotb passes values as text, which Verilator cuts at 2,048 bits unless told otherwise.
     "-DVL_VALUE_STRING_MAX_WORDS=4096",
 )
+#: Code that runs once is over half of a large design, and is not worth optimising. Each speed has a header.
+SPEEDS = {"fast": "-O1", "slow": "-O0"}
 RUNTIME = ("verilated", "verilated_vpi", "verilated_vcd_c", "verilated_threads", "verilated_dpi")
 #: Generated C++ is compiled in pieces of about this many bytes, several at a time.
 PIECE_BYTES = 1_500_000
@@ -93,13 +95,22 @@ def _runtime(tools: Toolchain) -> Path:
 
     def make(folder: Path) -> None:
         log.warning("Compiling Verilator's runtime (once)")
-        (folder / "prelude.h").write_text("".join(f'#include "{name}.h"\n' for name in (*RUNTIME, "verilated_syms")))
-        jobs: list[tuple[str | Path, ...]] = [("-c", tools.include / f"{name}.cpp") for name in RUNTIME]
-        jobs += [("-x", "c++-header", "prelude.h", "-o", "prelude.h.gch"), ("-O2", "-c", loop)]
+        jobs: list[tuple[str | Path, ...]] = [("-O1", "-c", tools.include / f"{name}.cpp") for name in RUNTIME]
+        jobs.append(("-O2", "-c", loop))
+        for speed, level in SPEEDS.items():
+            (folder / f"{speed}.h").write_text(
+                "".join(f'#include "{name}.h"\n' for name in (*RUNTIME, "verilated_syms"))
+            )
+            jobs.append((level, "-x", "c++-header", f"{speed}.h", "-o", f"{speed}.h.gch"))
         _compile_all(tools, folder, jobs)
         tools.link(folder / "libruntime.so", "-shared", *sorted(folder.glob("*.o")))
 
-    return cached("runtime", (tools, COMPILE, RUNTIME, loop.read_text()), make)
+    return cached("runtime", (tools, COMPILE, SPEEDS, RUNTIME, loop.read_text()), make)
+
+
+def flags(runtime: Path, speed: str, waves: bool) -> tuple[str | Path, ...]:
+    """For compiling a design's code against the runtime's precompiled header."""
+    return SPEEDS[speed], "-include", runtime / f"{speed}.h", f"-DVM_TRACE={int(waves)}"
 
 
 def build(rtl: Rtl, *, waves: bool = False) -> Model:
@@ -114,10 +125,11 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
             (folder / name).write_text(text)
         (folder / "public.vlt").write_text(_public(rtl.channels))
         run(tools.verilator, *VERILATE, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
-        (folder / "cpp" / "entry.cpp").write_text(entry)
-        pieces = _pieces(folder / "cpp")
-        flags = ("-include", runtime / "prelude.h", f"-DVM_TRACE={int(waves)}", "-c")
-        _compile_all(tools, folder / "cpp", [(*flags, piece) for piece in pieces])
+        (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
+        pieces = {piece: speed for speed in SPEEDS for piece in _pieces(folder / "cpp", speed)}
+        _compile_all(
+            tools, folder / "cpp", [(*flags(runtime, speed, waves), "-c", piece) for piece, speed in pieces.items()]
+        )
         objects = [piece.with_suffix(".o") for piece in pieces]
         tools.link(folder / "libmodel.so", "-shared", *objects, runtime / "libruntime.so")
         for scrap in (*objects, *(folder / "cpp").glob("*.cpp")):
@@ -136,11 +148,12 @@ def _public(channels: tuple[Channel, ...]) -> str:
     return "`verilator_config\n" + "".join(lines)
 
 
-def _pieces(folder: Path) -> list[Path]:
-    """Joins Verilator's many small files into a few, so that their headers are read only a few times."""
-    files = sorted(folder.glob("*.cpp"), key=lambda file: file.stat().st_size, reverse=True)
+def _pieces(folder: Path, speed: str) -> list[Path]:
+    """Joins Verilator's many small files of one speed into a few, so that their headers are read only a few times."""
+    files = [file for file in folder.glob("Vtop*.cpp") if file.stem.endswith("__Slow") == (speed == "slow")]
+    files.sort(key=lambda file: file.stat().st_size, reverse=True)
     count = min(len(files), 1 + sum(file.stat().st_size for file in files) // PIECE_BYTES)
-    pieces = [folder / f"piece{index}.cpp" for index in range(count)]
+    pieces = [folder / f"{speed}{index}.cpp" for index in range(count)]
     for index, piece in enumerate(pieces):
         piece.write_text("".join(f'#include "{file.name}"\n' for file in files[index::count]))
     return pieces

@@ -5,7 +5,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.graph import Dense
-from trigforge.hdl_gen.arithmetic import Term, add, delayed, held, products, resized, tree
+from trigforge.hdl_gen.arithmetic import Term, add, delayed, held, products, resized, tree, wire
 from trigforge.hdl_gen.memories import Ram, read_rom, shape_of
 from trigforge.hdl_gen.nn.packing import Packing
 from trigforge.hdl_gen.nn.plan import Folding
@@ -70,7 +70,7 @@ class Mvau(Stage):
                 replay.write_data.eq(arriving),
                 replay.read_address.eq(column),
             ]
-            beat = Mux(delayed(m, "listened", listening, 1), beat, replay.read_data)
+            beat = wire(m, "beat", Mux(delayed(m, "listened", listening, 1), beat, replay.read_data))
         lanes = [beat.word_select(lane, values.width) for lane in range(self.folding.simd)]
         if self.packing.centre:
             lanes = [Cat(lane[:-1], ~lane[-1]) for lane in lanes]

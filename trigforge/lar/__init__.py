@@ -1,0 +1,1 @@
+"""The liquid-argon calorimeter: its pulses, its filters and their kernels."""

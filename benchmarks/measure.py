@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,15 +37,19 @@ def outside_data() -> Path | None:
     return Path(folder) if (folder := os.environ.get("TRIGFORGE_TEST_DATA")) else None
 
 
+#: A process is charged with its parent's peak memory, so the command is started from this small one.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def time_sim(*arguments: str | Path) -> Command:
     """Run `trigforge sim` in a process of its own, as a user does. It must pass."""
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "trigforge", "sim", *map(str, arguments), "--out", out]
-        began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Command(seconds, peak / 1e9, json.loads((Path(out) / "report.json").read_text())["designs"][0])
+        seconds, peak = map(float, subprocess.check_output([sys.executable, "-c", _STOPWATCH, *command]).split())
+        report = json.loads((Path(out) / "report.json").read_text())["designs"][0]
+    return Command(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, report)

@@ -1,0 +1,1 @@
+"""Trains the calorimeter networks on our own pulse simulation."""

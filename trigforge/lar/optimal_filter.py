@@ -41,7 +41,7 @@ class OptimalFilter:
         x = np.asarray(samples, np.float64)
         margin = abs(self.first) + len(self.coefficients)
         padded = np.pad(x, [(margin + 1, margin + 1)] + [(0, 0)] * (x.ndim - 1))
-        f = np.full((len(x) + 2, *x.shape[1:]), self.pedestal)
+        f = np.full((len(x) + 2, *x.shape[1:]), self.pedestal, np.float64)
         for start, coefficient in enumerate(self.coefficients, margin + self.first):
             f += coefficient * padded[start : start + len(f)]
         return f

@@ -57,7 +57,6 @@ class Occupancy(wiring.Component):
             table.address.eq(Mux(marks.valid, marks.p.row, self.rows.payload)),
             table.change.eq(marks.valid),
             table.changed.eq(Mux(marking, table.word | bit, 0)),
-            self.rows.ready.eq(1),
             self.columns.eq(table.word),
             in_use.write_enable.eq(new_row),
             in_use.write_address.eq(used),
@@ -71,9 +70,10 @@ class Occupancy(wiring.Component):
             m.d.sync += self.cells.valid.eq(0)
         with m.FSM():
             with m.State("wipe"):
-                m.d.comb += [table.address.eq(cursor), table.change.eq(1), self.rows.ready.eq(0)]
+                m.d.comb += [table.address.eq(cursor), table.change.eq(1)]
                 m.d.sync += cursor.eq(cursor + 1)
                 with m.If(cursor == size.rows - 1):
+                    m.d.sync += self.rows.ready.eq(1)
                     m.next = "idle"
             with m.State("idle"):
                 m.d.comb += self.idle.eq(~self.cells.valid)
@@ -82,13 +82,14 @@ class Occupancy(wiring.Component):
                     m.next = "next row"
             with m.State("next row"):
                 with m.If(cursor != used):
+                    m.d.sync += self.rows.ready.eq(0)
                     m.next = "visit"
                 with m.Else():
                     m.d.sync += used.eq(Mux(clearing, 0, used))
                     m.next = "idle"
             with m.State("visit"):
-                m.d.comb += [table.address.eq(in_use.read_data), table.change.eq(clearing), self.rows.ready.eq(0)]
-                m.d.sync += [row.eq(in_use.read_data), cursor.eq(cursor + 1)]
+                m.d.comb += [table.address.eq(in_use.read_data), table.change.eq(clearing)]
+                m.d.sync += [row.eq(in_use.read_data), cursor.eq(cursor + 1), self.rows.ready.eq(1)]
                 with m.If(clearing):
                     m.next = "next row"
                 with m.Else():

@@ -15,9 +15,11 @@ from trigforge.hdl_gen.tracking.bucket_size import SorterSize
 #: The cycles from a `position` to its `window`.
 WINDOW_DELAY = 3
 
-_LOCATE_DELAY = 3
+_STAGE_DELAY, _LOCATE_DELAY = 3, 3
+#: The address bits of one part of the staging RAM. A choice among all its UltraRAMs would not fit in one cycle.
+_PART_BITS = 15
 #: Long enough for the last point of a pass to get from the staging RAM to its bank.
-_SETTLE = 3 + _LOCATE_DELAY + PLACE_DELAY + 2
+_SETTLE = _STAGE_DELAY + _LOCATE_DELAY + PLACE_DELAY + 3
 
 
 def sorting_bound(size: SorterSize, points: int, cells: int) -> int:
@@ -67,11 +69,10 @@ class BucketSorter(wiring.Component):
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(directory, name))
         count, cursor, scattering = Signal(size.count), Signal(size.count), Signal()
 
-        # Every point goes down one pipeline twice: as it arrives, to be counted, and from `staging`, to be placed.
-        m.submodules.staging = staging = Ram(size.point, size.capacity)
-        point, arrived = Signal(size.point, reset_less=True), Signal()
-        staged = delayed(m, "staged", staging.read_data.as_value(), 1)
-        placing = delayed(m, "placing", scattering, 3, reset=True)
+        # Every point goes down one pipeline twice: as it arrives, to be counted, and from a copy, to be placed.
+        point, arrived = Signal(size.point.size, reset_less=True), Signal()
+        staged = self._stage(m, point, arrived, delayed(m, "arrival", count, 1), scattering, cursor)
+        placing = delayed(m, "placing", scattering, _STAGE_DELAY + 1, reset=True)
         arriving, full = moves(self.i) & self.i.p.used, count == size.capacity
         m.d.sync += [point.eq(Mux(self.i.ready, self.i.p.point, staged)), arrived.eq(arriving & ~full)]
         with m.If(arriving & full):
@@ -79,17 +80,12 @@ class BucketSorter(wiring.Component):
         with m.Elif(arriving):
             m.d.sync += count.eq(count + 1)
         m.d.comb += [
-            staging.write_enable.eq(arrived),
-            staging.write_address.eq(delayed(m, "arrival", count, 1)),
-            staging.write_data.eq(point),
-            staging.read_enable.eq(scattering),
-            staging.read_address.eq(cursor),
             directory.points.valid.eq(delayed(m, "located", arrived | placing, _LOCATE_DELAY, reset=True)),
-            directory.points.payload.eq(self._locate(m, point)),
+            directory.points.payload.eq(self._locate(m, size.point(point))),
         ]
-        self._store(m, point, delayed(m, "index", cursor, 3), placing, directory.position)
+        self._store(m, point, delayed(m, "index", cursor, _STAGE_DELAY + 1), placing, directory.position)
 
-        timer = Signal(range(_SETTLE + 1))
+        timer, last = Signal(range(_SETTLE + 1)), delayed(m, "last", count - 1, 1)
         m.d.sync += timer.eq(timer - timer.any())
         with m.FSM():
             with m.State("clear"), m.If(directory.idle):
@@ -110,7 +106,7 @@ class BucketSorter(wiring.Component):
                 m.next = "scatter"
             with m.State("scatter"):
                 m.d.sync += [cursor.eq(cursor + 1), timer.eq(_SETTLE)]
-                with m.If(~scattering | (cursor == staging.write_address - 1)):
+                with m.If(~scattering | (cursor == last)):
                     m.d.sync += scattering.eq(0)
                     m.next = "scattered"
             with m.State("scattered"), m.If(timer == 0):
@@ -121,6 +117,21 @@ class BucketSorter(wiring.Component):
                 with m.If(self.release):
                     m.next = "clear"
         return m
+
+    def _stage(self, m: Module, point: Value, writing: Value, arrival: Value, reading: Value, cursor: Value) -> Value:
+        """Keeps the points in order of arrival, and gives the one at `cursor`, `_STAGE_DELAY` cycles later."""
+        words, depth = [], 1 << _PART_BITS
+        for part, start in enumerate(range(0, self.size.capacity, depth)):
+            m.submodules[f"staging{part}"] = ram = Ram(len(point), min(depth, self.size.capacity - start))
+            m.d.comb += [
+                ram.write_enable.eq(writing & (arrival >> _PART_BITS == part)),
+                ram.write_address.eq(arrival),
+                ram.write_data.eq(point),
+                ram.read_enable.eq(reading),
+                ram.read_address.eq(cursor),
+            ]
+            words.append(delayed(m, f"staging{part}_word", ram.read_data, 1))
+        return delayed(m, "staged", Value.cast(Array(words)[delayed(m, "part", cursor[_PART_BITS:], 2)]), 1)
 
     def _locate(self, m: Module, point: data.View) -> Value:
         """The number of the cell that `point` is in, `_LOCATE_DELAY` cycles later."""
@@ -133,18 +144,18 @@ class BucketSorter(wiring.Component):
             cells.append(Mux(unfolded[bits], ~unfolded[:bits], unfolded[:bits]))
         return delayed(m, "cell", Cat(reversed(cells)), 1)
 
-    def _store(self, m: Module, point: data.View, index: Value, placing: Value, position: Value) -> None:
+    def _store(self, m: Module, point: Value, index: Value, placing: Value, position: Value) -> None:
         """The sorted points, dealt round the banks so that any run of `banks` positions is read at once."""
         size, delay = self.size, _LOCATE_DELAY + PLACE_DELAY
         placing = delayed(m, "storing", placing, delay, reset=True)
         # The points of both copies fill a die's UltraRAM, so the indices go into block RAM.
-        fields = {"point": (point.as_value(), False), "index": (index, True)}
+        fields = {"point": (point, False), "index": (index, True)}
         late = {name: delayed(m, f"stored_{name}", value, delay) for name, (value, _) in fields.items()}
         line, turn = self.position[size.bank_bits :], self.position[: size.bank_bits]
         for bank, out in enumerate(self.window):
             address, words = delayed(m, f"bank{bank}_address", line + (bank < turn), 1), []
             for name, (value, block) in fields.items():
-                m.submodules[f"{name}{bank}"] = ram = Ram(len(value), -(-size.capacity // size.banks), block=block)
+                m.submodules[f"bank{bank}_{name}"] = ram = Ram(len(value), -(-size.capacity // size.banks), block=block)
                 m.d.comb += [
                     ram.write_enable.eq(placing & (position[: size.bank_bits] == bank)),
                     ram.write_address.eq(position[size.bank_bits :]),

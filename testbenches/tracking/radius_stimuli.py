@@ -92,8 +92,7 @@ def events(plan: RadiusPlan) -> "SearchStrategy[Event]":
         distances = ((points[1:] - points[:1]) ** 2).sum(axis=1).tolist()
         ties = [distance for distance in distances if isqrt(distance) <= plan.max_radius]
         # A quarter more keeps the square of the root from falling below the whole number.
-        return _event(
-            plan, points, (draw(st.sampled_from(ties)) + 0.25) ** 0.5 if ties and draw(st.booleans()) else radius
-        )
+        radii = [radius, *((tie + 0.25) ** 0.5 for tie in ties[:2])]
+        return _event(plan, points, draw(st.sampled_from(radii)))
 
     return event()

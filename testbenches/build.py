@@ -30,12 +30,20 @@ VERILATE = (
 )
 COMPILE = (
     *("-std=c++17", "-fPIC", "-pthread", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL"),
+    # Lets calls within a shared library be direct, and be inlined.
+    *("-fno-semantic-interposition", "-fvisibility-inlines-hidden", "-finline-functions"),
     # cocotb passes values as text, which Verilator cuts at 2,048 bits unless told otherwise.
     "-DVL_VALUE_STRING_MAX_WORDS=4096",
 )
 #: Code that runs once is over half of a large design, and is not worth optimising. Each speed has a header.
 SPEEDS = {"fast": "-O1", "slow": "-O0"}
-RUNTIME = ("verilated", "verilated_vpi", "verilated_vcd_c", "verilated_threads", "verilated_dpi")
+RUNTIME = {
+    "verilated": "-O2",
+    "verilated_vpi": "-O1",
+    "verilated_vcd_c": "-O1",
+    "verilated_threads": "-O0",
+    "verilated_dpi": "-O0",
+}
 #: Generated C++ is compiled in pieces of about this many bytes, several at a time.
 PIECE_BYTES = 1_500_000
 
@@ -95,7 +103,7 @@ def _runtime(tools: Toolchain) -> Path:
 
     def make(folder: Path) -> None:
         log.warning("Compiling Verilator's runtime (once)")
-        jobs: list[tuple[str | Path, ...]] = [("-O1", "-c", tools.include / f"{name}.cpp") for name in RUNTIME]
+        jobs: list[tuple[str | Path, ...]] = [(RUNTIME[name], "-c", tools.include / f"{name}.cpp") for name in RUNTIME]
         jobs.append(("-O2", "-c", loop))
         for speed, level in SPEEDS.items():
             (folder / f"{speed}.h").write_text(

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 FAILED, REFUSED = 1, 2
 
+# Our matrix products are small, and between them BLAS's idle threads spin on the cores that other designs need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 app = typer.Typer(
     help="Verified Verilog for machine-learning trigger kernels, with no vendor tool.",
     no_args_is_help=True,

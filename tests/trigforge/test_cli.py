@@ -125,10 +125,8 @@ def test_a_hang_leaves_no_outputs_of_an_earlier_run():
     run("sim mvau --engine native")
     shutil.copytree("build/mvau/rtl", "edited")
     file = Path("edited/trigforge_top.v")
-    file.write_text(
-        file.read_text().replace(".y__ready(m_axis_y_tready)", ".y__ready(1'b0)").replace("(m_axis_y_tvalid)", "()")
-    )
-    assert "Stream x is blocked" in run("sim mvau --engine native --rtl edited", status=1)
+    file.write_text(file.read_text().replace("(m_axis_y_tvalid)", "()"))
+    assert "beats are missing" in run("sim mvau --engine native --rtl edited", status=1)
     assert not Path("build/mvau/outputs.npz").exists() and report()["latency"] is None
 
 

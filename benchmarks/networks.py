@@ -24,7 +24,7 @@ def figures() -> Iterator[Figure]:
 
 
 def _engines() -> Iterator[Figure]:
-    """From an array to the verdict, on runs of a few seconds each, so that neither engine's start-up counts for much."""
+    """From an array to the verdict, on runs of a few seconds each, so that start-up counts for little."""
     design, rates = trigforge.load("mvau"), {}
     for engine, rows in (("cocotb", 4_000), ("native", 400_000)):
         x = np.random.default_rng(0).integers(-16, 16, (rows, 22))

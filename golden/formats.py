@@ -56,6 +56,10 @@ class Format:
     def dtype(self) -> np.dtype[Any]:
         return dtype_for(self.magnitude)
 
+    def __add__(self, other: "Format") -> "Format":
+        """The format of the sum of a value from each."""
+        return Format(self.lo + other.lo, self.hi + other.hi)
+
     def __mul__(self, other: "Format") -> "Format":
         """The format of the product of a value from each."""
         return Format.covering(*(a * b for a in (self.lo, self.hi) for b in (other.lo, other.hi)))

@@ -1,37 +1,27 @@
-"""Pipelined products and sums whose widths follow from value ranges, and which keep to a path cost of 4.
+"""Products and sums in a pipeline, with widths that follow from value ranges."""
 
-Nothing here stalls or is reset. Each function that builds has a twin that says what it takes, for planners.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from amaranth import Cat, Const, Module, Signal, Value
 
 from trigforge.golden.formats import Format
-from trigforge.hdl_gen.memories import shape_of
+from trigforge.hdl_gen.costs import MULTIPLIER, adder_cost
+from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of, ready
 
 #: The signed widths of a DSP48E2's two ports.
 WIDE_PORT, NARROW_PORT = 27, 18
-#: The widest sum of which two fit in a cycle, leaving a bit for a carry in.
-NARROW_SUM = 31
 
 
 @dataclass(frozen=True)
-class Term:
-    """`value`, plus the bit `carry` if there is one. Their total lies in `format`."""
+class Addend:
+    """`operand`, or its negative. One that is not negative may bring a bit, `carry`, that is to be added too."""
 
-    value: Value
-    format: Format
-    carry: Value | None = None
-
-
-def held(m: Module, name: str, term: Term) -> Term:
-    """`term`, one cycle later."""
-    values = Format(term.format.lo - (term.carry is not None), term.format.hi)
-    value = Signal(shape_of(values), name=name, reset_less=True)
-    m.d.sync += value.eq(term.value)
-    return Term(value, term.format, None if term.carry is None else delayed(m, f"{name}_carry", term.carry, 1))
+    operand: Operand
+    negative: bool = False
+    carry: Term | None = None
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
@@ -51,12 +41,24 @@ def delayed(m: Module, name: str, value: Value, cycles: int, *, reset: bool = Fa
 
 def resized(value: Value, width: int) -> Value:
     """The low `width` bits of `value` in two's complement."""
-    fill = value[-1] if value.shape().signed else Const(0, 1)
-    return value[:width] if len(value) >= width else Cat(value, fill.replicate(width - len(value)))
+    if len(value) >= width:
+        return value[:width]
+    return Cat(value, (value[-1] if value.shape().signed else Const(0, 1)).replicate(width - len(value)))
 
 
 def signed_width(values: Format) -> int:
     return values.width + (not values.signed)
+
+
+def shifted(p: Pipeline, name: str, operand: Operand, bits: int) -> Operand:
+    """`operand` times 2 to the power `bits`, rounded down."""
+    if bits == 0 or isinstance(operand, int):
+        return operand if not isinstance(operand, int) else operand << bits if bits > 0 else operand >> -bits
+    source = operand.format
+    result = (
+        Format(source.lo << bits, source.hi << bits) if bits > 0 else Format(source.lo >> -bits, source.hi >> -bits)
+    )
+    return p.op(name, 0, result, lambda value: value.shift_left(bits), operand)
 
 
 def _cuts(values: Format, port: int) -> range:
@@ -70,80 +72,97 @@ def _ports(a: Format, b: Format) -> tuple[int, int]:
 
 
 def product_count(a: Format, b: Format) -> int:
-    """How many terms `products` gives, which is also the DSPs that it takes."""
+    """The DSPs that `products` takes."""
     port_a, port_b = _ports(a, b)
     return len(_cuts(a, port_a)) * len(_cuts(b, port_b))
 
 
-def products(m: Module, name: str, a: Term, b: Term) -> list[Term]:
-    """Terms that add up to `a * b`, one cycle later. Each takes one DSP."""
+def products(p: Pipeline, name: str, a: Operand, b: Operand) -> list[Addend]:
+    """Addends that make up `a * b`. Each takes one DSP."""
 
-    def pieces(term: Term, port: int) -> list[tuple[int, Term]]:
-        *lower, top = _cuts(term.format, port)
-        bits = resized(term.value, term.format.width)
-        highest = bits[top:].as_signed() if term.format.signed else bits[top:]
-        return [
-            *((cut, Term(bits[cut : cut + port - 1], Format.of_bits(port - 1, signed=False))) for cut in lower),
-            (top, Term(highest, Format(term.format.lo >> top, term.format.hi >> top))),
-        ]
+    def pieces(operand: Operand, port: int) -> Iterator[tuple[int, Operand]]:
+        *lower, top = _cuts(format_of(operand), port)
+        digit = Format.of_bits(port - 1, signed=False)
+        for cut in lower:
+            if isinstance(operand, int):
+                yield cut, operand >> cut & digit.hi
+            else:
+                yield cut, p.op(f"{name}_piece", 0, digit, partial(Value.shift_right, amount=cut), operand)
+        yield top, shifted(p, f"{name}_piece", operand, -top)
 
-    port_a, port_b = _ports(a.format, b.format)
-    terms = []
+    port_a, port_b = _ports(format_of(a), format_of(b))
+    addends, rights = [], list(pieces(b, port_b))
     for cut_a, left in pieces(a, port_a):
-        for cut_b, right in pieces(b, port_b):
-            product = held(m, name, Term(left.value * right.value, left.format * right.format))
-            terms.append(shifted(product, cut_a + cut_b))
-    return terms
-
-
-def shifted(term: Term, bits: int) -> Term:
-    return Term(term.value.shift_left(bits), Format(term.format.lo << bits, term.format.hi << bits)) if bits else term
-
-
-def add(a: Value, b: Value, carry: Value | None, values: Format) -> Value:
-    """`a + b + carry` on one carry chain, for a result in `values`."""
-    left, right = resized(a, values.width), resized(b, values.width)
-    # The carry enters through a bit below the sum. Cutting the result also keeps Yosys from merging two adders into
-    # a carry-save tree, which takes more LUTs.
-    bits = (left + right)[: values.width] if carry is None else (Cat(carry, left) + Cat(carry, right))[1:-1]
-    return bits.as_signed() if values.signed else bits
-
-
-def _fan_in(total: Format) -> int:
-    return 4 if total.width <= NARROW_SUM else 2
-
-
-def tree_delay(count: int, total: Format) -> int:
-    """The cycles that `tree` takes for `count` terms."""
-    return 0 if count == 1 else 1 + tree_delay(-(-count // _fan_in(total)), total)
-
-
-def tree(m: Module, name: str, terms: Sequence[Term], total: Format) -> Term:
-    """The sum of `terms`, which is known to lie in `total`. At most one carry is left over."""
-
-    def merged(group: Sequence[Term]) -> Term:
-        if len(group) == 1:
-            return group[0]
-        halves = merged(group[: len(group) // 2]), merged(group[len(group) // 2 :])
-        a, b = (replace(half, value=wire(m, f"{name}_pair", half.value)) if group[2:] else half for half in halves)
-        used, spare = (b.carry, None) if a.carry is None else (a.carry, b.carry)
-        both = Format(a.format.lo + b.format.lo, a.format.hi + b.format.hi)
-        return Term(add(a.value, b.value, used, Format(both.lo - (spare is not None), both.hi)), both, spare)
-
-    fan_in = _fan_in(total)
-    for level in range(tree_delay(len(terms), total)):
-        groups = [terms[start : start + fan_in] for start in range(0, len(terms), fan_in)]
-        terms = [held(m, f"{name}_l{level}_{index}", merged(group)) for index, group in enumerate(groups)]
-    return terms[0]
+        for cut_b, right in rights:
+            product = p.op(name, MULTIPLIER, format_of(left) * format_of(right), lambda x, y: x * y, left, right)
+            addends.append(Addend(shifted(p, f"{name}_placed", product, cut_a + cut_b)))
+    p.multipliers += len(addends)
+    return addends
 
 
 def scaling_count(x: Format, gains: Format) -> int:
     """The DSPs that `scaled` takes: none for one constant power of two."""
-    return 0 if gains.lo == gains.hi and gains.lo > 0 and gains.lo.bit_count() == 1 else product_count(x, gains)
+    return 0 if gains.lo == gains.hi and gains.lo.bit_count() == 1 else product_count(x, gains)
 
 
-def scaled(m: Module, name: str, x: Term, gain: Term) -> list[Term]:
-    """Terms that add up to `x * gain`: at once if that is only a shift, and otherwise one cycle later."""
-    if scaling_count(x.format, gain.format):
-        return products(m, name, x, gain)
-    return [shifted(x, gain.format.lo.bit_length() - 1)]
+def scaled(p: Pipeline, name: str, x: Operand, gain: Operand) -> list[Addend]:
+    """Addends that make up `x * gain`."""
+    gains = format_of(gain)
+    if scaling_count(format_of(x), gains):
+        return products(p, name, x, gain)
+    return [Addend(shifted(p, name, x, gains.lo.bit_length() - 1), gains.lo < 0)]
+
+
+def add(a: Value, b: Value, carry: Value | None = None, *, width: int) -> Value:
+    """The low `width` bits of `a + b + carry`, on one carry chain."""
+    left, right = resized(a, width), resized(b, width)
+    # The carry enters through a bit below the sum. Cutting the result also keeps Yosys from merging two adders into
+    # a carry-save tree, which takes more LUTs.
+    return (left + right)[:width] if carry is None else (Cat(carry, left) + Cat(carry, right))[1:-1]
+
+
+def _subtract(a: Value, b: Value, *, width: int) -> Value:
+    return (resized(a, width) - resized(b, width))[:width]
+
+
+def _merged(p: Pipeline, name: str, a: Addend, b: Addend) -> Addend:
+    if a.negative and not b.negative:
+        a, b = b, a
+    left, right = format_of(a.operand), format_of(b.operand)
+    if a.negative != b.negative:
+        result = left + Format(-right.hi, -right.lo)
+        difference = p.op(
+            name, adder_cost(result.width), result, partial(_subtract, width=result.width), a.operand, b.operand
+        )
+        return Addend(difference, carry=a.carry)
+    carries = [carry for carry in (a.carry, b.carry) if carry]
+    result = left + right + Format(0, int(bool(carries)))
+    cost, build = adder_cost(result.width + bool(carries)), partial(add, width=result.width)
+    return Addend(p.op(name, cost, result, build, a.operand, b.operand, *carries[:1]), a.negative, *carries[1:])
+
+
+def tree(p: Pipeline, name: str, addends: Iterable[Addend]) -> Addend:
+    """The sum, with the addends that come late added last. At most one carry is left over."""
+
+    def entry(order: int, addend: Addend) -> tuple[tuple[int, int], int, int, Addend]:
+        return ready(addend.operand), format_of(addend.operand).magnitude.bit_length(), order, addend
+
+    wanted = [addend for addend in addends if addend.operand != 0] or [Addend(0)]
+    heap = sorted(entry(order, addend) for order, addend in enumerate(wanted))
+    for order in range(len(heap), 2 * len(heap) - 1):
+        first, second = heapq.heappop(heap)[-1], heapq.heappop(heap)[-1]
+        heapq.heappush(heap, entry(order, _merged(p, f"{name}{order - len(wanted)}", first, second)))
+    return heap[0][-1]
+
+
+def total(p: Pipeline, name: str, addends: Iterable[Addend], result: Format | None = None) -> Term:
+    """The sum of addends that have no carries, which may be known to lie in `result`."""
+    summed = tree(p, f"{name}_", addends)
+    operand = (_merged(p, f"{name}_negated", Addend(0), summed) if summed.negative else summed).operand
+    return p.op(name, 0, result or format_of(operand), lambda value: value, operand)
+
+
+def registered_sum(m: Module | None, name: str, values: Sequence[Value | None], each: Format) -> Term:
+    """The sum of values that come together, from a register. Its `cycle` says how much later that is."""
+    p = Pipeline(m)
+    return p.held(total(p, name, (Addend(Term(value, each, name=name)) for value in values)))

@@ -3,7 +3,9 @@
 import numpy as np
 
 from trigforge.golden.formats import Format, exact
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Vector
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.top import generate
 from trigforge.testbenches.build import build

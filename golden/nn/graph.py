@@ -1,101 +1,44 @@
-"""A network: a directed acyclic graph of integer layers, each a linear part and then a step that narrows it."""
+"""A network: a graph of integer layers, each an operation and then a step that narrows its result."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
-from trigforge.golden.formats import Format, Ints, dtype_for
+from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.operations import Dense, Operation, Previous, Vector
 from trigforge.golden.nn.steps import Step
+from trigforge.golden.nn.walk import INPUT, groups, walk
 
-#: The name under which layers read the network's input.
-INPUT = "x"
-
-
-@dataclass(frozen=True)
-class Vector:
-    size: int
-    format: Format
-
-
-@dataclass(frozen=True, eq=False)
-class Dense:
-    """`weights @ x + bias`, with a row of weights for each output."""
-
-    weights: Ints
-    bias: Ints
-
-    def __post_init__(self) -> None:
-        if self.weights.ndim != 2 or not self.weights.size or self.bias.shape != self.weights.shape[:1]:
-            raise ValueError(f"Each row of weights needs one bias, unlike {self.weights.shape} and {self.bias.shape}")
-
-    @cached_property
-    def _sums(self) -> tuple[Ints, Ints]:
-        """The sums of each row's positive weights, and of its negative ones."""
-        wide = self.weights.astype(dtype_for(Format.covering(self.weights).magnitude * self.weights.shape[1]))
-        return np.maximum(wide, 0).sum(axis=1).astype(object), np.minimum(wide, 0).sum(axis=1).astype(object)
-
-    def result(self, inputs: Sequence[Vector]) -> Vector:
-        if [vector.size for vector in inputs] != [self.weights.shape[1]]:
-            raise ValueError(f"Weights of shape {self.weights.shape} cannot take the inputs {inputs}")
-        (rising, falling), x, bias = self._sums, inputs[0].format, self.bias.astype(object)
-        ends = (rising * x.lo + falling * x.hi + bias, rising * x.hi + falling * x.lo + bias)
-        return Vector(len(self.weights), Format.covering(*ends))
-
-    def apply(self, values: Sequence[Ints], inputs: Sequence[Vector]) -> Ints:
-        rising, falling = self._sums
-        reach = (int((rising - falling).max()) + 1) * (inputs[0].format.magnitude + 1)
-        # Floating point is many times faster, and exact while every partial sum is an integer that it can hold.
-        work = np.float32 if reach <= 1 << 24 else np.float64 if reach <= 1 << 53 else dtype_for(reach)
-        whole = dtype_for(reach + Format.covering(self.bias).magnitude)
-        products = values[0].astype(work) @ self.weights.T.astype(work)
-        return products.astype(dtype_for(reach), copy=False).astype(whole, copy=False) + self.bias.astype(whole)
-
-
-@dataclass(frozen=True)
-class Sum:
-    """Its inputs added element by element, each times its gain. With the one gain 1, a layer is only its step."""
-
-    gains: tuple[int, ...] = (1,)
-
-    def result(self, inputs: Sequence[Vector]) -> Vector:
-        if len(inputs) != len(self.gains) or len({vector.size for vector in inputs}) != 1:
-            raise ValueError(f"A sum with the gains {self.gains} needs as many inputs of one size, not {inputs}")
-        terms = [vector.format * Format(gain, gain) for vector, gain in zip(inputs, self.gains, strict=True)]
-        return Vector(inputs[0].size, Format(sum(term.lo for term in terms), sum(term.hi for term in terms)))
-
-    def apply(self, values: Sequence[Ints], inputs: Sequence[Vector]) -> Ints:
-        work = dtype_for(sum(vector.format.magnitude + 1 for vector in inputs) * (max(map(abs, self.gains)) + 1))
-        return sum((x.astype(work) * gain for x, gain in zip(values, self.gains, strict=True)), np.zeros(1, work))
-
-
-Linear = Dense | Sum
+#: For each set of loadable weights, by its name: the weights and the biases of every row.
+Loaded = Mapping[str, tuple[Ints, Ints]]
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     name: str
     inputs: tuple[str, ...]
-    linear: Linear
+    op: Operation
     step: Step | None = None
 
     def __post_init__(self) -> None:
         # The name goes into Verilog as it is. Users' own names for their nodes stay in the reports.
         if not re.fullmatch(r"[a-z]+[0-9]+", self.name):
             raise ValueError(f"A layer's name is lower-case letters and then digits, not {self.name!r}")
+        if self.step and isinstance(self.op, Previous):
+            raise ValueError(f"The state {self.name} cannot have a step")
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
-        sums = self.linear.result(inputs)
-        if self.step and self.step.channels != sums.size:
+        sums = self.op.result(inputs)
+        if self.step and self.step.channels not in (None, sums.size):
             raise ValueError(f"{self.name} has {sums.size} sums, and a step for {self.step.channels} channels")
-        return Vector(sums.size, self.step.format) if self.step else sums
+        return replace(sums, format=self.step.format) if self.step else sums
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    #: The input and each layer's output, a row for each inference.
+    #: The input and each layer's output. Each row is flat, with the elements of one position together.
     values: dict[str, Ints]
     #: For each layer, the values that did not fit its format.
     saturated: dict[str, int]
@@ -103,15 +46,22 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Each layer reads the input or earlier layers, and the last one gives the output."""
+    """Each layer reads the input or earlier layers, and the last one gives the output. Only states look ahead."""
 
     input: Vector
     layers: tuple[Layer, ...]
 
     def __post_init__(self) -> None:
+        groups(self.layers)
         unread = [name for name in list(self.vectors)[:-1] if not self.readers(name)]
         if unread or not self.layers:
             raise ValueError(f"A network needs a layer, and all but the last must be read, unlike {unread}")
+        for layer in self.layers:
+            if isinstance(state := layer.op, Previous):
+                given, room = self.vectors[state.of], state.vector.format
+                fits = room.lo <= given.format.lo and given.format.hi <= room.hi
+                if not fits or replace(given, format=room) != state.vector:
+                    raise ValueError(f"{layer.name} declares {state.vector}, and {state.of} gives {given}")
 
     @cached_property
     def vectors(self) -> dict[str, Vector]:
@@ -123,6 +73,11 @@ class Network:
             vectors[layer.name] = layer.result([vectors[name] for name in layer.inputs])
         return vectors
 
+    @cached_property
+    def sums(self) -> dict[str, Vector]:
+        """What each layer's operation gives to its step."""
+        return {layer.name: layer.op.result(self.inputs_of(layer)) for layer in self.layers}
+
     @property
     def output(self) -> str:
         return self.layers[-1].name
@@ -131,18 +86,34 @@ class Network:
         return tuple(self.vectors[name] for name in layer.inputs)
 
     def readers(self, source: str) -> list[tuple[str, int]]:
-        """Each layer that reads `source`, and as which of its inputs."""
-        return [(layer.name, way) for layer in self.layers for way, name in enumerate(layer.inputs) if name == source]
+        """Each layer that reads `source`, and as which of its inputs. A state reads the layer that it is of."""
+        return [
+            (layer.name, way)
+            for layer in self.layers
+            for way, name in enumerate((layer.op.of,) if isinstance(layer.op, Previous) else layer.inputs)
+            if name == source
+        ]
 
-    def evaluate(self, x: Ints) -> Evaluation:
-        """Exact at any width."""
-        given, allowed = Format.covering(x), self.input.format
-        if x.shape[1:] != (self.input.size,) or given.lo < allowed.lo or given.hi > allowed.hi:
+    def evaluate(self, x: Ints, loaded: Loaded | None = None) -> Evaluation:
+        """Exact at any width. A row of `x` is one inference, or the whole record of one channel of a stream."""
+        given, allowed, size = Format.covering(x), self.input.format, self.input.size
+        whole = x.ndim == 2 and x.shape[1] == size * (self.input.length or x.shape[1] // size)
+        if not whole or given.lo < allowed.lo or given.hi > allowed.hi:
             raise ValueError(f"Rows of {self.input} are needed, not {x.shape} of {given!r}")
-        values, saturated = {INPUT: x}, {}
-        for layer in self.layers:
-            inputs = self.inputs_of(layer)
-            sums = layer.linear.apply([values[name] for name in layer.inputs], inputs)
-            narrowed = layer.step.apply(sums, layer.linear.result(inputs).format) if layer.step else (sums, 0)
-            values[layer.name], saturated[layer.name] = narrowed
-        return Evaluation(values, saturated)
+        saturated = Counter(dict.fromkeys((layer.name for layer in self.layers), 0))
+
+        def apply(layer: Layer, values: list[Ints]) -> Ints:
+            op, inputs = layer.op, self.inputs_of(layer)
+            assert not isinstance(op, Previous)
+            if isinstance(op, Dense) and op.loadable and loaded:
+                sums = op.apply(values, inputs, loaded.get(op.loadable.name))
+            else:
+                sums = op.apply(values, inputs)
+            if layer.step is None:
+                return sums
+            narrowed, count = layer.step.apply(sums, self.sums[layer.name].format)
+            saturated[layer.name] += count
+            return narrowed
+
+        values = walk(self.layers, x.reshape(len(x), -1, size), apply)
+        return Evaluation({name: array.reshape(len(x), -1) for name, array in values.items()}, dict(saturated))

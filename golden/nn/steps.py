@@ -1,9 +1,10 @@
-"""The steps that narrow a layer's sums: a shift or a multiply and shift, and thresholds.
+"""The steps that narrow a layer's sums: a shift or a multiply and shift, thresholds, and tables.
 
 Each maps rows of integers, one channel a column, into its `format`, and counts the values that did not fit there.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +56,15 @@ class Scale:
     def form(self) -> str:
         return "shift" if self.shifts_only else "multiply and shift"
 
+    @cached_property
+    def _reach(self) -> tuple[int, int]:
+        """The largest gain, and a bound on all else that `apply` adds or compares."""
+        constants = (self.bias, 0 if self.clip is None else self.clip)
+        rest = sum(Format.covering(values).magnitude for values in constants) + 2 * self.format.magnitude
+        return Format.covering(self.gain).magnitude, rest + (2 << self.shift + self.guard)
+
     def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
-        reach = (source.magnitude + 1) * (Format.covering(self.gain).magnitude + 1) + Format.covering(
-            self.bias
-        ).magnitude
-        reach += 0 if self.clip is None else Format.covering(self.clip).magnitude
-        work = dtype_for(reach + 2 * self.format.magnitude + (2 << self.shift + self.guard))
+        work = dtype_for((source.magnitude + 1) * (self._reach[0] + 1) + self._reach[1])
         scaled = (x.astype(work) * self.gain.astype(work) + self.bias.astype(work)) >> self.guard
         rounded = divide(scaled, 1 << self.shift, self.rounding)
         if self.clip is not None:
@@ -107,4 +111,40 @@ class Thresholds:
         return y, int(beyond)
 
 
-Step = Scale | Thresholds
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A curve with a centre of symmetry, such as a sigmoid, of which only the upper half is stored.
+
+    Entry k serves the x with `x >> shift == k`, and the last entry all larger ones. A negative x gives `mirror` less
+    the entry of `-x - 1`.
+    """
+
+    entries: Ints
+    shift: int
+    mirror: int
+
+    def __post_init__(self) -> None:
+        if self.entries.ndim != 1 or len(self.entries).bit_count() != 1 or self.shift < 0:
+            raise ValueError(f"A table has a power of two of entries and a shift of 0 or more, unlike {self}")
+
+    @property
+    def channels(self) -> None:
+        """One table serves them all."""
+
+    @property
+    def form(self) -> str:
+        return f"table of {len(self.entries)}"
+
+    @cached_property
+    def format(self) -> Format:
+        upper = Format.covering(self.entries)
+        return Format.covering(upper.lo, upper.hi, self.mirror - upper.lo, self.mirror - upper.hi)
+
+    def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
+        wide = x.astype(dtype_for(max(source.magnitude, len(self.entries), 1 << self.shift)), copy=False)
+        index = np.minimum(np.where(wide < 0, ~wide, wide) >> self.shift, len(self.entries) - 1).astype(np.intp)
+        upper = self.entries.astype(dtype_for(self.format.magnitude + abs(self.mirror)))[index]
+        return np.where(wide < 0, self.mirror - upper, upper), 0
+
+
+Step = Scale | Thresholds | Table

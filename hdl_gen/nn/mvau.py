@@ -4,13 +4,14 @@ import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Ints
-from trigforge.golden.nn.graph import Dense
-from trigforge.hdl_gen.arithmetic import Term, add, delayed, held, products, resized, tree, wire
+from trigforge.golden.nn.operations import Dense
+from trigforge.hdl_gen.arithmetic import Addend, add, delayed, resized, tree, wire
 from trigforge.hdl_gen.memories import Ram, read_rom, shape_of
 from trigforge.hdl_gen.nn.packing import Packing
-from trigforge.hdl_gen.nn.plan import Folding
+from trigforge.hdl_gen.nn.plan import OPERANDS_CYCLE, Folding
 from trigforge.hdl_gen.nn.requantiser import by_row
 from trigforge.hdl_gen.nn.stage import Stage
+from trigforge.hdl_gen.pipeline import Pipeline, Term
 from trigforge.hdl_gen.streams import successor
 
 #: The SIMD lanes whose weights share one ROM.
@@ -26,12 +27,12 @@ class Mvau(Stage):
     """
 
     def __init__(self, folding: Folding, depth: int) -> None:
-        assert folding.packing and isinstance(folding.layer.linear, Dense)
+        assert folding.packing and isinstance(folding.layer.op, Dense)
         self.packing: Packing = folding.packing
-        self.dense: Dense = folding.layer.linear
+        self.dense: Dense = folding.layer.op
         super().__init__(folding, depth)
 
-    def sums(self, m: Module) -> list[Term]:
+    def sums(self, m: Module, p: Pipeline) -> list[Term]:
         folding, (x,) = self.folding, self.i
         column, address = Signal(range(folding.columns)), Signal(range(folding.cycles))
         # The ROMs' address is a copy of the counter, so that synthesis cannot build them on top of its carry chain.
@@ -54,11 +55,11 @@ class Mvau(Stage):
         with m.If(self.finish):
             m.d.sync += listening.eq(self.row == folding.rows - 1)
 
-        terms = self._multiply(m, self._inputs(m, column, listening), address)
-        totals = [tree(m, f"pe{pe}_sum", lane, folding.partial) for pe, lane in enumerate(terms)]
-        return self._accumulate(m, totals, working, column == 0)
+        addends = self._multiply(m, p, self._inputs(m, p, column, listening), address)
+        totals = [tree(p, f"pe{pe}_sum", lane) for pe, lane in enumerate(addends)]
+        return self._accumulate(m, p, totals, working, column == 0)
 
-    def _inputs(self, m: Module, column: Value, listening: Value) -> list[Term]:
+    def _inputs(self, m: Module, p: Pipeline, column: Value, listening: Value) -> list[Term]:
         """The beat of this column, two cycles later."""
         arriving, values = self.i[0].p.data.as_value(), self.packing.inputs
         beat = delayed(m, "arrived", arriving, 1)
@@ -76,7 +77,10 @@ class Mvau(Stage):
             lanes = [Cat(lane[:-1], ~lane[-1]) for lane in lanes]
         if self.packing.centred.signed:
             lanes = [lane.as_signed() for lane in lanes]
-        return [held(m, f"x{index}", Term(lane, self.packing.centred)) for index, lane in enumerate(lanes)]
+        return [
+            p.at(Term(lane, self.packing.centred, 1, name=f"x{index}"), OPERANDS_CYCLE)
+            for index, lane in enumerate(lanes)
+        ]
 
     def _tiles(self) -> Ints:
         """The weights as PE x cycle x SIMD, with zeros in the spare lanes."""
@@ -86,10 +90,10 @@ class Mvau(Stage):
         tiled = padded.reshape(folding.rows, folding.pe, folding.columns, folding.simd)
         return tiled.transpose(1, 0, 2, 3).reshape(folding.pe, folding.cycles, folding.simd)
 
-    def _multiply(self, m: Module, inputs: list[Term], address: Value) -> list[list[Term]]:
-        """The terms of each PE, three cycles after `address`."""
+    def _multiply(self, m: Module, p: Pipeline, inputs: list[Term], address: Value) -> list[list[Addend]]:
+        """The addends of each PE."""
         packing, tiles = self.packing, self._tiles()
-        terms: list[list[Term]] = [[] for _ in tiles]
+        addends: list[list[Addend]] = [[] for _ in tiles]
         for first in range(0, len(tiles), packing.lanes):
             digits = packing.digits(tiles[first : first + packing.lanes]).transpose(1, 2, 0)
             lanes, stored = digits.shape[2], []
@@ -98,28 +102,29 @@ class Mvau(Stage):
                 stored += read_rom(m, f"pe{first}_weights{start}", address, words.tolist())
             for index, x in enumerate(inputs):
                 fields = Cat(resized(digit, packing.spacing) for digit in stored[index * lanes : (index + 1) * lanes])
-                weights = held(m, f"pe{first}_w{index}", Term(fields.as_signed(), packing.operand(lanes)))
-                product = products(m, f"pe{first}_p{index}", x, weights)
-                if lanes == 1:
-                    terms[first] += product
-                    continue
-                bits = resized(product[0].value, lanes * packing.spacing)
-                for lane in range(lanes):
-                    low = lane * packing.spacing
-                    field = bits[low : low + packing.spacing].as_signed()
-                    terms[first + lane].append(Term(field, packing.product, bits[low - 1] if lane else None))
-        return terms
+                weights = p.at(
+                    Term(fields.as_signed(), packing.operand(lanes), 1, name=f"pe{first}_w{index}"), OPERANDS_CYCLE
+                )
+                for lane, product in enumerate(packing.multiply(p, f"pe{first}_p{index}", x, weights, lanes)):
+                    addends[first + lane] += product
+        return addends
 
-    def _accumulate(self, m: Module, totals: list[Term], working: Value, first_column: Value) -> list[Term]:
+    def _accumulate(
+        self, m: Module, p: Pipeline, totals: list[Addend], working: Value, first_column: Value
+    ) -> list[Term]:
         # The accumulators wrap on the way, which is harmless: only the final sum must fit, and it does.
-        folding, sums, arrival = self.folding, self.folding.sums.format, self.folding.sums_delay - 1
+        folding, sums, arrival = self.folding, self.folding.sums.format, self.folding.sums_cycle - 1
         bias = self.dense.bias.astype(object) + self.packing.centre * self.dense.weights.sum(axis=1, dtype=object)
         starts = read_rom(m, "biases", self.row_after(m, arrival - 1), by_row(bias, folding.pe).tolist())
         accumulators = [Signal(shape_of(sums), name=f"pe{pe}_accumulator", reset_less=True) for pe in range(folding.pe)]
         several = folding.columns > 1
         starting = delayed(m, "starting", first_column, arrival) if several else Const(1)
+        terms = [
+            [p.at(term, arrival).value for term in (total.operand, total.carry) if isinstance(term, Term)]
+            for total in totals
+        ]
         with m.If(delayed(m, "working", working, arrival) if several else 1):
-            for accumulator, start, total in zip(accumulators, starts, totals, strict=True):
+            for accumulator, start, added in zip(accumulators, starts, terms, strict=True):
                 so_far = Mux(starting, resized(start, sums.width), accumulator) if several else start
-                m.d.sync += accumulator.eq(add(so_far, total.value, total.carry, sums))
-        return [Term(accumulator, sums) for accumulator in accumulators]
+                m.d.sync += accumulator.eq(add(so_far, *added, width=sums.width))
+        return [Term(accumulator, sums, arrival + 1, name=accumulator.name) for accumulator in accumulators]

@@ -4,11 +4,11 @@ from amaranth import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from trigforge.golden.nn.graph import INPUT
+from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.nn.combiner import Combiner
 from trigforge.hdl_gen.nn.mvau import Mvau
 from trigforge.hdl_gen.nn.plan import Plan, link_name
 from trigforge.hdl_gen.nn.stage import Stage
-from trigforge.hdl_gen.nn.summation import Summation
 from trigforge.hdl_gen.streams import Fifo, Fork
 from trigforge.hdl_gen.vectors import Converter, Pacer, beat_layout, beats_for
 
@@ -32,7 +32,7 @@ class NetworkCircuit(wiring.Component):
         plan, network = self.plan, self.plan.network
         stages: dict[str, Stage] = {}
         for name, folding in plan.foldings.items():
-            m.submodules[name] = stages[name] = (Mvau if folding.packing else Summation)(folding, plan.depths[name])
+            m.submodules[name] = stages[name] = (Mvau if folding.packing else Combiner)(folding, plan.depths[name])
 
         beats = beats_for(network.input.size, plan.lanes(INPUT))
         m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, plan.ii)

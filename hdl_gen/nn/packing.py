@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trigforge.golden.formats import Format, Ints, dtype_for
-from trigforge.hdl_gen.arithmetic import NARROW_PORT, WIDE_PORT, signed_width
+from trigforge.hdl_gen.arithmetic import NARROW_PORT, WIDE_PORT, Addend, products, resized, signed_width
+from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,25 @@ class Packing:
         for lane in range(1, len(digits)):
             digits[lane] -= np.less(digits[lane - 1], 0)
         return digits
+
+    def multiply(self, p: Pipeline, name: str, x: Term, weights: Term, lanes: int) -> list[list[Addend]]:
+        """For each of `lanes` PEs, the addends that make up its product."""
+        addends = products(p, name, x, weights)
+        if lanes == 1:
+            return [addends]
+        assert isinstance(addends[0].operand, Term)
+        product = p.held(addends[0].operand)
+        bits = None if p.m is None else resized(product.value, lanes * self.spacing)
+
+        def field(low: int, values: Format) -> Term:
+            part = None if bits is None else bits[low : low + values.width]
+            return Term(
+                part.as_signed() if part is not None and values.signed else part, values, product.cycle, name=name
+            )
+
+        borrowed = Format(min(self.product.lo, 0) - 1, self.product.hi)
+        lows = range(0, lanes * self.spacing, self.spacing)
+        return [[Addend(field(low, borrowed), carry=field(low - 1, BIT) if low else None)] for low in lows]
 
 
 def choose_packing(inputs: Format, weights: Format) -> Packing:

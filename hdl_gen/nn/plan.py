@@ -1,14 +1,25 @@
 """How a network is laid out in hardware. A plan changes its cycles and its cost, and never a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from amaranth import Value
+
 from trigforge.golden.formats import Format
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network, Vector
-from trigforge.hdl_gen.arithmetic import product_count, scaling_count, tree_delay
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Product, Sum, Vector
+from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.arithmetic import product_count, tree
+from trigforge.hdl_gen.costs import LUT
+from trigforge.hdl_gen.nn.elementwise import combine, combine_multipliers
 from trigforge.hdl_gen.nn.packing import Packing
-from trigforge.hdl_gen.nn.requantiser import step_delay, step_multipliers
+from trigforge.hdl_gen.nn.requantiser import Lane, requantise, step_multipliers
+from trigforge.hdl_gen.pipeline import Pipeline, Term
 from trigforge.hdl_gen.vectors import beats_for
+
+#: An MVAU reads its memories on one cycle, and holds what they give on the next.
+OPERANDS_CYCLE = 2
 
 
 @dataclass(frozen=True)
@@ -43,36 +54,50 @@ class Folding:
         return self.rows * self.columns
 
     @property
-    def _products(self) -> list[int]:
-        """The DSPs behind each of the inputs that one PE adds up on a cycle."""
-        linear = self.layer.linear
-        if isinstance(linear, Dense):
-            assert self.packing
-            return [product_count(self.packing.centred, self.packing.weights)] * self.simd
-        return [scaling_count(x.format, Format(gain, gain)) for x, gain in zip(self.inputs, linear.gains, strict=True)]
-
-    @property
     def multipliers(self) -> int:
         """Those that fit a DSP each, the step's included."""
-        sharing = beats_for(self.pe, self.packing.lanes if self.packing else 1)
-        return sharing * sum(self._products) + self.pe * step_multipliers(self.layer.step, self.sums.format)
+        op, packing = self.layer.op, self.packing
+        if packing:
+            count = beats_for(self.pe, packing.lanes) * self.simd * product_count(packing.centred, packing.weights)
+        else:
+            assert isinstance(op, Sum | Product)
+            count = self.pe * combine_multipliers(op, [vector.format for vector in self.inputs])
+        return count + self.pe * step_multipliers(self.layer.step, self.sums.format)
 
-    @property
-    def partial(self) -> Format:
-        """What one PE adds up on one cycle."""
-        return self.packing.product * Format(self.simd, self.simd) if self.packing else self.sums.format
+    def combined(self, p: Pipeline, pe: int, values: Sequence[Value | None]) -> Term:
+        """One lane of an element-wise layer, from the values that are taken on cycle 0."""
+        assert isinstance(self.layer.op, Sum | Product)
+        taken = [
+            Term(x, v.format, name=f"pe{pe}_x{way}") for way, (x, v) in enumerate(zip(values, self.inputs, strict=True))
+        ]
+        return combine(p, f"pe{pe}", self.layer.op, [p.at(term, 1) for term in taken], self.sums.format)
 
     @cached_property
-    def sums_delay(self) -> int:
-        """The cycles from the last cycle of work on an output beat to its sums."""
-        adding = tree_delay(sum(max(count, 1) for count in self._products), self.partial)
-        # An MVAU reads its memories, holds its operands, multiplies, adds and accumulates.
-        return 4 + adding if self.packing else 1 + any(self._products) + adding
+    def sums_cycle(self) -> int:
+        """The cycles from an MVAU's last cycle of work on an output beat until its accumulators hold the sums."""
+        assert self.packing
+        p, lanes = Pipeline(), min(self.packing.lanes, self.pe)
+        x, weights = (
+            Term(None, values, OPERANDS_CYCLE) for values in (self.packing.centred, self.packing.operand(lanes))
+        )
+        # The top PE of a DSP has the most carries, and so the widest adders.
+        addends = self.packing.multiply(p, "", x, weights, lanes)[-1] * self.simd
+        summed = tree(p, "", addends).operand
+        assert isinstance(summed, Term)
+        return p.held(summed).cycle + 1
 
     @cached_property
     def delay(self) -> int:
         """The cycles from the last cycle of work on an output beat until it is offered."""
-        return self.sums_delay + step_delay(self.layer.step, self.sums.format) + 1
+        p = Pipeline()
+        sums = (
+            Term(None, self.sums.format, self.sums_cycle)
+            if self.packing
+            else self.combined(p, 0, [None] * len(self.inputs))
+        )
+        result = requantise(Lane(p, "", 0, self.pe), self.layer.step, sums)
+        # A LUT clears the spare lanes on the way into the outlet.
+        return p.op("", LUT, result.format, id, result).cycle + 1
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ from itertools import count
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.packing import Packing, choose_packing
 from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, source_lanes
 from trigforge.hdl_gen.tokens import Beats, TokenModel
@@ -28,7 +30,7 @@ def plan_network(
     network: Network, ii: int | None = None, *, pack: bool = True, fixed: Mapping[str, tuple[int, int]] | None = None
 ) -> Plan:
     """The plan with the fewest multipliers whose II is at most `ii`. `fixed` sets the PE and SIMD of some layers."""
-    weights = sum(layer.linear.weights.size for layer in network.layers if isinstance(layer.linear, Dense))
+    weights = sum(layer.op.weights.size for layer in network.layers if isinstance(layer.op, Dense))
     check_weights(weights)
     unfolded = [_unfolded(network, layer, pack) for layer in network.layers]
     chosen = {f.layer.name: _fixed(f, *fixed[f.layer.name]) for f in unfolded if fixed and f.layer.name in fixed}
@@ -57,9 +59,9 @@ def check_weights(weights: int) -> None:
 
 def _unfolded(network: Network, layer: Layer, pack: bool) -> Folding:
     inputs, packing = network.inputs_of(layer), None
-    if isinstance(layer.linear, Dense):
-        packing = (choose_packing if pack else Packing)(inputs[0].format, Format.covering(layer.linear.weights, 0))
-    sums = layer.linear.result(inputs)
+    if isinstance(layer.op, Dense):
+        packing = (choose_packing if pack else Packing)(inputs[0].format, Format.covering(layer.op.weights, 0))
+    sums = layer.op.result(inputs)
     return Folding(layer, inputs, sums, sums.size, inputs[0].size, packing)
 
 

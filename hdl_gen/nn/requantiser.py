@@ -1,21 +1,56 @@
-"""The circuits of a layer's step, for the few channels that are finished on each cycle.
+"""The circuits of a layer's step, for one lane.
 
-`row(cycle)` is the number of the group of channels whose sums arrived `cycle` cycles ago; it may be asked for one
-cycle ahead. Channel `row * lanes + lane` is in lane `lane`.
+A lane serves one channel, or in a folded layer several in turn: channel `row * lanes + lane` on the cycles of `row`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Mux, Value
 
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.nn.steps import Scale, Step, Thresholds
+from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
 from trigforge.golden.rounding import Overflow, Rounding
-from trigforge.hdl_gen.arithmetic import Term, delayed, held, resized, scaled, scaling_count, tree, tree_delay
-from trigforge.hdl_gen.memories import read_rom
+from trigforge.hdl_gen.arithmetic import Addend, add, resized, scaled, scaling_count, shifted, total
+from trigforge.hdl_gen.costs import ADDER, LUT, RAM_READ, adder_cost
+from trigforge.hdl_gen.memories import LUT_WORDS, read_rom
+from trigforge.hdl_gen.pipeline import BIT, Lookup, Operand, Pipeline, Term, format_of
 
-Row = Callable[[int], Value]
+
+def by_row(table: Ints, lanes: int) -> Ints:
+    """A table with an entry for each channel, as rows x lanes. A spare lane repeats the row above."""
+    index = np.arange(-(-len(table) // lanes) * lanes)
+    return table[np.where(index < len(table), index, np.maximum(index - lanes, 0))].reshape(-1, lanes, *table.shape[1:])
+
+
+@dataclass(frozen=True)
+class Lane:
+    """`row(cycle)` is the row of the values that are on that cycle of the pipeline."""
+
+    p: Pipeline
+    name: str
+    index: int
+    lanes: int
+    row: Callable[[int], Value] = lambda cycle: Cat()
+
+    def own(self, table: Ints) -> Ints:
+        """The entries of this lane's channels."""
+        return by_row(table, self.lanes)[:, self.index]
+
+    def rom(self, name: str, address: Value, rows: Ints) -> list[Value]:
+        assert self.p.m is not None
+        return read_rom(self.p.m, f"{self.name}_{name}", address, rows.tolist())
+
+    def constant(self, name: str, table: Ints) -> Operand:
+        """The entry of `table` for the channel in hand. Its format is the table's, so all lanes keep the same time."""
+        values = Format.covering(table)
+        if values.lo == values.hi:
+            return values.lo
+        return Lookup(
+            values, lambda cycle: self.rom(f"{name}{cycle}", self.row(cycle - 1), self.own(table)[:, None])[0], 1
+        )
 
 
 def step_multipliers(step: Step | None, sums: Format) -> int:
@@ -23,132 +58,122 @@ def step_multipliers(step: Step | None, sums: Format) -> int:
     return scaling_count(sums, Format.covering(step.gain)) if isinstance(step, Scale) else 0
 
 
-def step_delay(step: Step | None, sums: Format) -> int:
-    if step is None:
-        return 0
-    if isinstance(step, Thresholds):
-        return int(step.flip.any()) + step.levels.shape[1].bit_length()
-    count = step_multipliers(step, sums)
-    adding = tree_delay(max(count, 1) + bool(step.bias.any()), _scaled(step, sums))
-    return bool(count) + adding + _rounds(step) + _clamps(step, sums)
+def requantise(lane: Lane, step: Step | None, x: Term) -> Term:
+    match step:
+        case Scale():
+            return _scale(lane, step, x)
+        case Thresholds():
+            return _search(lane, step, x)
+        case Table():
+            return _look_up(lane, step, x)
+    return x
 
 
-def requantise(m: Module, step: Step | None, sums: Sequence[Term], row: Row) -> list[Value]:
-    """Each lane's result, `step_delay` cycles later."""
-    if isinstance(step, Scale):
-        return _scale(m, step, sums, row)
-    if isinstance(step, Thresholds):
-        return [_search(m, step, lane, len(sums), x, row) for lane, x in enumerate(sums)]
-    return [x.value for x in sums]
+def _sign(value: Value) -> Value:
+    return value[-1] if value.shape().signed else Const(0)
 
 
-def by_row(table: Ints, lanes: int) -> Ints:
-    """A table with an entry for each channel, as rows x lanes. Spare lanes repeat the row above, or the last lane."""
-    index = np.arange(-(-len(table) // lanes) * lanes)
-    return table[np.where(index < len(table), index, np.maximum(index - lanes, 0))].reshape(-1, lanes, *table.shape[1:])
+def _nudged(value: Value, *, shift: int, mode: Rounding) -> Value:
+    """`value`, plus what makes dropping its low `shift` bits round it."""
+    most, half = (1 << shift) - 1, 1 << shift - 1
+    increments = {
+        Rounding.CEIL: most,
+        Rounding.UP: Mux(_sign(value), 0, most),
+        Rounding.DOWN: Mux(_sign(value), most, 0),
+        Rounding.HALF_EVEN: Mux(resized(value, shift + 1)[shift], half, half - 1),
+        Rounding.HALF_UP: Mux(_sign(value), half - 1, half),
+        Rounding.HALF_DOWN: Mux(_sign(value), half, half - 1),
+    }
+    return value + increments[mode]
 
 
-def _scaled(step: Scale, sums: Format) -> Format:
-    product, bias = sums * Format.covering(step.gain), Format.covering(step.bias)
-    return Format(product.lo + bias.lo, product.hi + bias.hi)
+def _scale(lane: Lane, step: Scale, x: Term) -> Term:
+    p, name = lane.p, lane.name
+    addends = [
+        *scaled(p, f"{name}_gained", x, lane.constant("gains", step.gain)),
+        Addend(lane.constant("biases", step.bias)),
+    ]
+    value = shifted(p, f"{name}_guarded", total(p, f"{name}_scaled", addends), -step.guard)
+    if step.shift and step.rounding is not Rounding.FLOOR:
+        nudged = format_of(value) + Format(0, (1 << step.shift) - 1)
+        build = partial(_nudged, shift=step.shift, mode=step.rounding)
+        value = p.op(f"{name}_nudged", LUT + adder_cost(nudged.width), nudged, build, value)
+    value = shifted(p, f"{name}_rounded", value, -step.shift)
 
-
-def _rounds(step: Scale) -> bool:
-    return step.shift > 0 and step.rounding is not Rounding.FLOOR
-
-
-def _rounded(step: Scale, sums: Format) -> Format:
-    before, bits = _scaled(step, sums), step.guard + step.shift
-    return Format(before.lo >> bits, (before.hi >> bits) + _rounds(step))
-
-
-def _bounds(step: Scale, sums: Format) -> Ints:
-    """The lower and the upper limit of each channel: its clip, and its saturation."""
-    reach = _rounded(step, sums)
+    reach = format_of(value)
     bounds = np.array([[reach.lo], [reach.hi]], object).repeat(step.channels, axis=1)
     if step.clip is not None:
         bounds = bounds.clip(*step.clip.astype(object))
-    return bounds.clip(step.format.lo, step.format.hi) if step.overflow is Overflow.SATURATE else bounds
+    if step.overflow is Overflow.SATURATE:
+        bounds = bounds.clip(step.format.lo, step.format.hi)
+    if (bounds == [[reach.lo], [reach.hi]]).all():
+        return p.op(f"{name}_fitted", 0, step.format, lambda value: value, value)
+    low, high = lane.constant("lows", bounds[0]), lane.constant("highs", bounds[1])
+
+    def clamp(value: Value, low: Value, high: Value) -> Value:
+        return Mux(value < low, low, Mux(value > high, high, value))
+
+    # Yosys spends up to two LUTs on a comparator's result and the choice that it makes.
+    return p.op(f"{name}_clamped", adder_cost(reach.width) + 2 * LUT, step.format, clamp, value, low, high)
 
 
-def _clamps(step: Scale, sums: Format) -> bool:
-    (low, high), reach = _bounds(step, sums), _rounded(step, sums)
-    return bool((low != reach.lo).any() or (high != reach.hi).any())
-
-
-def _increment(value: Value, shift: int, mode: Rounding) -> Value | int:
-    """What to add to `value` so that dropping its low `shift` bits rounds it."""
-    negative = value[-1] if value.shape().signed else Const(0)
-    most, half = (1 << shift) - 1, 1 << shift - 1
-    return {
-        Rounding.CEIL: most,
-        Rounding.UP: Mux(negative, 0, most),
-        Rounding.DOWN: Mux(negative, most, 0),
-        Rounding.HALF_EVEN: Mux(resized(value, shift + 1)[shift], half, half - 1),
-        Rounding.HALF_UP: Mux(negative, half - 1, half),
-        Rounding.HALF_DOWN: Mux(negative, half, half - 1),
-    }[mode]
-
-
-def _scale(m: Module, step: Scale, sums: Sequence[Term], row: Row) -> list[Value]:
-    source, lanes = sums[0].format, len(sums)
-
-    def lookup(name: str, table: Ints, cycle: int) -> list[Term]:
-        values = read_rom(m, name, row(cycle - 1), by_row(table, lanes).tolist())
-        return [Term(value, Format.covering(table)) for value in values]
-
-    gains = lookup("gains", step.gain, 0)
-    biases = lookup("biases_after", step.bias, bool(step_multipliers(step, source)))
-    clamps, last = _clamps(step, source), step_delay(step, source) - 1
-    if clamps:
-        lows, highs = (
-            lookup(name, row, last) for name, row in zip(("lows", "highs"), _bounds(step, source), strict=True)
-        )
-
-    results = []
-    for lane, x in enumerate(sums):
-        terms = scaled(m, f"pe{lane}_gained", x, gains[lane]) + [biases[lane]] * bool(step.bias.any())
-        value = _floored(tree(m, f"pe{lane}_scaled", terms, _scaled(step, source)).value, step.guard)
-        if _rounds(step):
-            nudged = value + _increment(value, step.shift, step.rounding)
-            value = held(m, f"pe{lane}_rounded", Term(_floored(nudged, step.shift), _rounded(step, source))).value
-        else:
-            value = _floored(value, step.shift)
-        if clamps:
-            low, high = lows[lane].value, highs[lane].value
-            clamped = Mux(value < low, low, Mux(value > high, high, value))
-            value = held(m, f"pe{lane}_clamped", Term(clamped, step.format)).value
-        results.append(value)
-    return results
-
-
-def _floored(value: Value, bits: int) -> Value:
-    return value.shift_right(bits) if bits < len(value) or value.shape().signed else Const(0)
-
-
-def _search(m: Module, step: Thresholds, lane: int, lanes: int, x: Term, row: Row) -> Value:
+def _search(lane: Lane, step: Thresholds, x: Term) -> Term:
     """A binary search that finds one bit of the result on each cycle."""
-    flip, levels, cycle = by_row(step.flip, lanes)[:, lane], by_row(step.levels, lanes)[:, lane].astype(object), 0
+    p, name, flip = lane.p, lane.name, lane.own(step.flip)[:, None].astype(int)
     if step.flip.any():
         # Inverting the bits gives -x - 1 without an adder.
-        (flipped,) = read_rom(m, f"pe{lane}_flips", row(-1), flip[:, None].tolist())
         both = Format.covering(x.format.lo, x.format.hi, ~x.format.lo, ~x.format.hi)
-        x = held(m, f"pe{lane}_turned", Term(x.value ^ flipped.as_signed(), both))
-        levels, cycle = levels - flip[:, None].astype(int), 1
+        flipped = lane.constant("flips", step.flip)
+        x = p.op(f"{name}_turned", LUT, both, lambda value, flipped: value ^ flipped.as_signed(), x, flipped)
     # A level past either end of the sums acts like one at that end, and a spare one is never reached.
-    bits, never = levels.shape[1].bit_length(), x.format.hi + 1
-    spare = np.full((len(levels), (1 << bits) - 1 - levels.shape[1]), never, object)
-    levels = np.concatenate([levels.clip(x.format.lo, never), spare], axis=1)
+    bits, never = step.levels.shape[1].bit_length(), x.format.hi + 1
+    spare = np.full((len(flip), (1 << bits) - 1 - step.levels.shape[1]), never, object)
+    levels = np.concatenate([(lane.own(step.levels).astype(object) - flip).clip(x.format.lo, never), spare], axis=1)
 
-    value, found = x.value, Cat()
-    earlier = found
+    x = p.held(x)
+    history: list[Term] = []
     for bit in range(bits):
-        # The newest bit comes too late to address the ROM, so the ROM gives both the levels that it chooses between.
-        stride = 1 << bits - bit
-        choices = levels[:, stride // 2 - 1 :: stride].reshape(-1, 2 if bit else 1)
-        options = read_rom(m, f"pe{lane}_levels{bit}", Cat(earlier, row(cycle + bit - 1)), choices.tolist())
-        level = Mux(found[0], options[1], options[0]) if bit else options[0]
-        earlier = found
-        found = delayed(m, f"pe{lane}_found{bit}_", Cat(value >= level, found), 1)
-        value = delayed(m, f"pe{lane}_searched{bit}_", value, bit < bits - 1)
-    return found + step.format.lo
+        cycle, value = x.cycle + bit, None
+        if p.m is not None:
+            # The newest bit comes too late to address the ROM, so the ROM gives both levels that it chooses between.
+            stride, known = 1 << bits - bit, [term.value for term in history[-2:]]
+            choices = levels[:, stride // 2 - 1 :: stride].reshape(-1, 2 if bit else 1)
+            options = lane.rom(f"levels{bit}", Cat(known[:-1], lane.row(cycle - 1)), choices)
+            level = Mux(known[-1][0], options[1], options[0]) if bit else options[0]
+            value = Cat(p.value(p.at(x, cycle)) >= level, known[-1:])
+        history.append(p.at(Term(value, Format.of_bits(bit + 1, signed=False), cycle, name=f"{name}_found"), cycle + 1))
+    return p.op(
+        f"{name}_code", ADDER * bool(step.format.lo), step.format, lambda found: found + step.format.lo, history[-1]
+    )
+
+
+def _look_up(lane: Lane, step: Table, x: Term) -> Term:
+    p, name, bits = lane.p, lane.name, len(step.entries).bit_length() - 1
+
+    def fold(value: Value) -> Value:
+        size = (value.as_unsigned() ^ _sign(value).replicate(len(value))).shift_right(step.shift)
+        return resized(size, bits) | size[bits:].any().replicate(bits)
+
+    # One LUT finds whether five high bits are all the sign, and the last one folds and saturates. A small ROM is logic.
+    beyond = x.format.width - step.shift - bits
+    cost = LUT * (1 + (beyond > 1) + (beyond > 6) + (len(step.entries) <= LUT_WORDS))
+    index = p.op(f"{name}_index", cost, Format(0, len(step.entries) - 1), fold, x)
+    negative = p.op(f"{name}_negative", 0, BIT, _sign, x)
+    stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None])[0]
+    entry = Term(stored, Format.covering(step.entries), index.cycle + 1, RAM_READ, f"{name}_entry", loose=True)
+
+    width = step.format.width
+    if (step.mirror + 1) % (1 << width) == 0:
+        return p.op(
+            f"{name}_curve",
+            LUT,
+            step.format,
+            lambda y, flip: resized(y, width) ^ flip.replicate(width),
+            entry,
+            negative,
+        )
+
+    def mirrored(y: Value, flip: Value) -> Value:
+        return add(resized(y, width) ^ flip.replicate(width), Mux(flip, step.mirror + 1, 0), width=width)
+
+    return p.op(f"{name}_curve", adder_cost(width), step.format, mirrored, entry, negative)

@@ -1,14 +1,16 @@
 """What every layer's circuit ends with: its step, and the outlet into which its pipeline runs free."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from trigforge.hdl_gen.arithmetic import Term, delayed
+from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.nn.plan import Folding
-from trigforge.hdl_gen.nn.requantiser import requantise
+from trigforge.hdl_gen.nn.requantiser import Lane, requantise
+from trigforge.hdl_gen.pipeline import Pipeline, Term
 from trigforge.hdl_gen.streams import Outlet, successor
 from trigforge.hdl_gen.vectors import beat_layout
 
@@ -17,7 +19,7 @@ class Stage(wiring.Component):
     """A layer with the inputs `i0`, `i1`... and the output `o`, whose spare lanes are zero.
 
     A subclass raises `finish` on the last cycle of work on each output beat, only while there is `room`, and gives
-    the sums `folding.sums_delay` cycles later. The beat is offered `folding.delay` cycles after `finish`.
+    the sums in a pipeline whose cycle 0 that is. The beat is offered `folding.delay` cycles after `finish`.
     """
 
     def __init__(self, folding: Folding, depth: int) -> None:
@@ -33,7 +35,7 @@ class Stage(wiring.Component):
         self.row = Signal(range(folding.rows), name="row")
         self._rows: list[Value] = [self.row]
 
-    def sums(self, m: Module) -> Sequence[Term]:
+    def sums(self, m: Module, p: Pipeline) -> Sequence[Term]:
         raise NotImplementedError
 
     def row_after(self, m: Module, cycles: int) -> Value:
@@ -50,21 +52,17 @@ class Stage(wiring.Component):
         with m.If(self.finish):
             m.d.sync += self.row.eq(successor(self.row, folding.rows))
 
-        results = requantise(
-            m, folding.layer.step, self.sums(m), lambda cycle: self.row_after(m, folding.sums_delay + cycle)
-        )
-        last = delayed(m, "last", self.row == folding.rows - 1, travel)
+        p, last = Pipeline(m), delayed(m, "last", self.row == folding.rows - 1, travel)
+        in_last_beat, results = folding.sums.size - (folding.rows - 1) * folding.pe, []
+        for pe, sums in enumerate(self.sums(m, p)):
+            lane = Lane(p, f"pe{pe}", pe, folding.pe, partial(self.row_after, m))
+            result = p.value(p.at(requantise(lane, folding.layer.step, sums), travel))
+            results.append(result if pe < in_last_beat else Mux(last, 0, result)[: len(result)])
         m.d.comb += [
             self.room.eq(outlet.room),
             outlet.reserve.eq(self.finish),
             outlet.i.valid.eq(delayed(m, "finished", self.finish, travel, reset=True)),
+            outlet.i.p.data.eq(Cat(results)),
             outlet.i.p.last.eq(last),
         ]
-        in_last_beat = folding.sums.size - (folding.rows - 1) * folding.pe
-        lanes = [Signal(outlet.i.p.data.shape().elem_shape, name=f"pe{lane}_result") for lane in range(folding.pe)]
-        m.d.comb += [
-            signal.eq(result if lane < in_last_beat else Mux(last, 0, result))
-            for lane, (signal, result) in enumerate(zip(lanes, results, strict=True))
-        ]
-        m.d.comb += outlet.i.p.data.eq(Cat(lanes))
         return m

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from trigforge.golden.formats import Format
 from trigforge.golden.tracking.buckets import scale_of
 from trigforge.golden.tracking.radius import OVER_CAPACITY
-from trigforge.hdl_gen.arithmetic import Term, delayed, tree
+from trigforge.hdl_gen.arithmetic import delayed, registered_sum
 from trigforge.hdl_gen.memories import read_rom
 from trigforge.hdl_gen.registers import AxiLite, Registers
 from trigforge.hdl_gen.streams import Register
@@ -105,12 +105,12 @@ class RadiusCircuit(wiring.Component):
                 m.d.comb += [port.eq(offset) for port, offset in zip(lane.offsets[slot], member.offsets, strict=True)]
                 m.d.comb += queue.i.sources[slot].eq(source)
             kept.append(limiter.kept)
-            cuts.append(Term(limiter.cut, Format(0, size.banks)))
+            cuts.append(limiter.cut)
         # The limiters have no reset, so what they hold at one is dropped here.
         live = delayed(m, "live", windows.valid, compared + LIMIT_DELAY, reset=True)
         for bank, queue in enumerate(queues):
             m.d.comb += queue.i.paired.eq(Mux(live, Cat(pairs[bank] for pairs in kept), 0))
-        return queues, tree(m, "cuts", cuts, Format(0, plan.lanes)).value
+        return queues, registered_sum(m, "cuts", cuts, Format(0, size.banks)).value
 
     def _wanted(self, m: Module, windows: stream.Interface) -> list[Value]:
         """For each slot of the group, the banks that hold a point for it to meet, one cycle after the window."""

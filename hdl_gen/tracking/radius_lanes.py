@@ -5,7 +5,7 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
-from trigforge.hdl_gen.arithmetic import Term, delayed, tree, tree_delay
+from trigforge.hdl_gen.arithmetic import delayed, registered_sum
 from trigforge.hdl_gen.memories import read_rom
 from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
 
@@ -17,13 +17,9 @@ def _difference_bits(plan: RadiusPlan) -> int:
     return max(plan.sorter.width, plan.reach_bits + 1) + 1
 
 
-def _sums(plan: RadiusPlan) -> Format:
-    return Format(0, plan.sorter.dimensions << 2 * plan.reach_bits)
-
-
 def lane_delay(plan: RadiusPlan) -> int:
     """The cycles from a point to `near`."""
-    return 3 + tree_delay(plan.sorter.dimensions, _sums(plan))
+    return 3 + registered_sum(None, "", [None] * plan.sorter.dimensions, Format(0, 1 << 2 * plan.reach_bits)).cycle
 
 
 def _unsigned(coordinate: Value) -> Value:
@@ -92,11 +88,11 @@ class Lanes(wiring.Component):
             for coordinate, offset in zip(point, offsets, strict=True):
                 difference, port = (coordinate + offset)[: len(offset)], table.read_port()
                 m.d.comb += port.addr.eq(difference[:low_bits])
-                terms.append(Term(port.data, values))
+                terms.append(port.data)
                 all_bits |= difference
             high_bits = delayed(m, f"lane{lane}_high_bits", Value.cast(all_bits)[low_bits:], 1)
             far = delayed(m, f"lane{lane}_far", high_bits.any(), lane_delay(plan) - 3)
-            distance = tree(m, f"lane{lane}_sum", terms, _sums(plan)).value
+            distance = registered_sum(m, f"lane{lane}_sum", terms, values).value
             near.append(~far & (distance <= self.limit))
         m.d.comb += self.near.eq(delayed(m, "near", Cat(near), 1))
         return m

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trigforge.golden.formats import Ints
-from trigforge.golden.nn.graph import INPUT
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.ports import Channel
 from trigforge.hdl_gen.vectors import beats_for

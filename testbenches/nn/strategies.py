@@ -4,8 +4,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 from trigforge.golden.formats import Format, Ints, exact
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Linear, Network, Sum, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Operation, Sum, Vector
 from trigforge.golden.nn.steps import Scale, Step, Thresholds
+from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.nn.planner import plan_network
@@ -65,15 +67,15 @@ def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13) -> Netw
         if draw(st.integers(0, 3)) < 3:
             size = draw(sizes | st.sampled_from([vector.size for vector in vectors.values()]))
             weights, bias = draw(arrays(draw(formats()), size, before.size)), draw(arrays(draw(formats()), size))
-            linear: Linear = Dense(weights, bias)
+            op: Operation = Dense(weights, bias)
         else:
             alike = [other for other, vector in vectors.items() if vector.size == before.size]
             inputs += draw(st.lists(st.sampled_from(alike), max_size=2))
-            linear = Sum(tuple(draw(st.sampled_from([1, 2, -1, 3, -5])) for _ in inputs))
+            op = Sum(tuple(draw(st.sampled_from([1, 2, -1, 3, -5])) for _ in inputs))
         read = [vectors[source] for source in inputs]
-        sums = linear.result(read)
+        sums = op.result(read)
         step = draw(steps(sums)) if sums.format.width > 40 or draw(st.integers(0, 4)) < 4 else None
-        layers.append(layer := Layer(f"layer{index}", tuple(inputs), linear, step))
+        layers.append(layer := Layer(f"layer{index}", tuple(inputs), op, step))
         vectors[layer.name] = layer.result(read)
     return Network(vectors[INPUT], tuple(layers))
 
@@ -87,7 +89,7 @@ def plans(draw: st.DrawFn, network: Network) -> Plan:
     fixed = {}
     for layer in network.layers:
         pe = draw(st.integers(1, network.vectors[layer.name].size))
-        simd = draw(st.integers(1, network.inputs_of(layer)[0].size)) if isinstance(layer.linear, Dense) else pe
+        simd = draw(st.integers(1, network.inputs_of(layer)[0].size)) if isinstance(layer.op, Dense) else pe
         fixed[layer.name] = pe, simd
     return plan_network(network, pack=pack, fixed=fixed)
 

@@ -1,10 +1,11 @@
 from amaranth import Module, Signal, signed
 from amaranth.lib import data, stream, wiring
 
+from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.top import generate
 from trigforge.synth.netlist import read_netlist
-from trigforge.synth.path_cost import costliest_path, path_budget
+from trigforge.synth.path_cost import costliest_path
 from trigforge.synth.resources import measure
 from trigforge.synth.units import split
 

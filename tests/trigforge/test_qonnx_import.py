@@ -6,7 +6,7 @@ import pytest
 
 import trigforge
 from tests.onnx_models import Graph, execute
-from trigforge.golden.nn.graph import Dense
+from trigforge.golden.nn.operations import Dense
 
 RNG = np.random.default_rng(0)
 
@@ -151,7 +151,7 @@ def test_rows_that_float32_moves_across_a_step_are_counted(tmp_path):
 def test_a_wrong_import_is_not_put_down_to_float32(name, tmp_path):
     kernel = load(MODELS[name](), tmp_path).kernel
     first, *rest = kernel.translation.network.layers
-    off_by_one = replace(first, linear=Dense(first.linear.weights, first.linear.bias.astype(int) + 1))
+    off_by_one = replace(first, op=Dense(first.op.weights, first.op.bias.astype(int) + 1))
     kernel.translation = replace(
         kernel.translation, network=replace(kernel.translation.network, layers=(off_by_one, *rest))
     )
@@ -202,7 +202,7 @@ def test_the_report_says_where_values_saturate_and_how_many(scale, reach, where,
         (lambda: start(2, 2).quant(0.5, 3).op("Softmax"), "must span all"),
         (lambda: start(4).op("MatMul", RNG.normal(size=(4, 3))), "weights are not quantised"),
         (lambda: start(4).dense(4, 4).op("Relu", alpha=0.1), "attribute 'alpha'"),
-        (lambda: start(4).dense(4, 4).op("Mul", "tensor2"), "not linear"),
+        (lambda: start(4).dense(4, 4).op("Mul", "tensor2"), "not op"),
         (lambda: start(4).dense(4, 4).op("Add", [1, np.nan, 2, 3]), "NaN"),
         (lambda: start(4).dense(4, 4).op("Div", 0), "divides by zero"),
         (lambda: start(4).dense(4, 4).quant(0, 4), "scale is zero"),

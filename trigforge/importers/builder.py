@@ -7,8 +7,10 @@ import numpy as np
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, exact
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network, Sum, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Sum, Vector
 from trigforge.golden.nn.steps import Scale, Step
+from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
 from trigforge.importers.folding import fold
 from trigforge.importers.rationals import common_unit, integer_rows, rationals, rounded, whole
@@ -33,20 +35,20 @@ class Builder:
 
     def _format(self, tensor: Tensor) -> Format:
         if isinstance(tensor.source, Pending):
-            return tensor.source.linear.result([self.vectors[name] for name in tensor.source.inputs]).format
+            return tensor.source.op.result([self.vectors[name] for name in tensor.source.inputs]).format
         assert tensor.source
         return self.vectors[tensor.source].format
 
     def _layer(self, source: str | Pending | None, step: Step | None, origin: str) -> str:
         assert source
         pending = source if isinstance(source, Pending) else Pending((source,), Sum(), origin)
-        linear = pending.linear
-        if isinstance(linear, Dense) and isinstance(step, Scale) and (step.gain == 1).all():
+        op = pending.op
+        if isinstance(op, Dense) and isinstance(step, Scale) and (step.gain == 1).all():
             # An accumulator starts from its bias at no cost.
-            linear = Dense(linear.weights, exact(linear.bias.astype(object) + step.bias.astype(object)))
+            op = Dense(op.weights, exact(op.bias.astype(object) + step.bias.astype(object)))
             step = replace(step, bias=np.zeros_like(step.gain))
-        kind = "dense" if isinstance(linear, Dense) else "sum" if len(pending.inputs) > 1 else "step"
-        layer = Layer(f"{kind}{len(self.layers)}", pending.inputs, linear, step)
+        kind = "dense" if isinstance(op, Dense) else "sum" if len(pending.inputs) > 1 else "step"
+        layer = Layer(f"{kind}{len(self.layers)}", pending.inputs, op, step)
         self.vectors[layer.name] = layer.result([self.vectors[name] for name in layer.inputs])
         self.layers.append(layer)
         self.origins[layer.name] = pending.origin
@@ -86,10 +88,10 @@ class Builder:
         source = tensor.source
         if not isinstance(source, Pending):
             return tensor
-        if isinstance(source.linear, Dense) and tensor.gain.all() and whole(tensor.offset / tensor.gain):
+        if isinstance(source.op, Dense) and tensor.gain.all() and whole(tensor.offset / tensor.gain):
             flat = tensor.in_source_order()
             bias = exact(rounded(flat.offset / flat.gain, Rounding.FLOOR))
-            source = replace(source, linear=Dense(source.linear.weights, bias))
+            source = replace(source, op=Dense(source.op.weights, bias))
             tensor = replace(tensor, offset=tensor.offset * 0)
         return replace(tensor, source=self._layer(source, None, origin))
 

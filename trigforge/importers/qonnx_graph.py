@@ -11,7 +11,9 @@ import onnx
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format
-from trigforge.golden.nn.graph import INPUT, Network, Vector
+from trigforge.golden.nn.graph import Network
+from trigforge.golden.nn.operations import Vector
+from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
 from trigforge.importers.builder import Builder
 from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel, label

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.nn.graph import Linear
+from trigforge.golden.nn.operations import Operation
 from trigforge.importers.rationals import Rationals
 
 Floats = NDArray[np.float64]
@@ -23,7 +23,7 @@ class Pending:
     """The linear part of a layer whose step is not known yet."""
 
     inputs: tuple[str, ...]
-    linear: Linear
+    op: Operation
     origin: str
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from trigforge.arrays import read_arrays
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.nn.graph import Dense
+from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.kernel import Arrays, Declared, Review
@@ -81,7 +81,7 @@ class NetworkKernel:
         network = self.plan.network
         ends: Format = network.input.format
         corners = {"both ends of the format": np.array([[ends.lo], [ends.hi]]).repeat(network.input.size, axis=1)}
-        if isinstance(first := network.layers[0].linear, Dense):
+        if isinstance(first := network.layers[0].op, Dense):
             weights = first.weights[np.abs(first.weights.astype(object)).sum(axis=1).argmax()]
             corners["the largest sums"] = np.where([weights > 0, weights < 0], ends.hi, ends.lo)
         return {name: self._arrays(codes) for name, codes in corners.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trigforge.golden.nn.graph import INPUT
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Folding, link_name
 from trigforge.kernel import Review
 from trigforge.report.panels import Panel

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, exact
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Vector
 from trigforge.golden.nn.steps import Scale
+from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
 from trigforge.hdl_gen.nn.planner import check_weights, plan_network
 from trigforge.kernel import Arrays, Review

@@ -8,20 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 
+from trigforge.hdl_gen.costs import ADDER, ADDER_BITS, LUT, MULTIPLIER, RAM_READ
 from trigforge.synth.netlist import Cell, Netlist
 from trigforge.synth.units import CORE
-
-LUT, ADDER, RAM_READ, MULTIPLIER = 1, 2, 2, 4
-ADDER_BITS = 32
 
 #: A unit and one of its nets, or a cell's name and port in place of the net.
 Node = tuple[str, int | str]
 #: Nets with the cost from each, the nets that they lead to, and the cost of a path that starts in the cell.
 Arcs = tuple[list[tuple[int, int]], list[int], int]
-
-
-def path_budget(clock_mhz: float) -> int:
-    return max(int(2000 / clock_mhz), 4)
 
 
 def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
@@ -36,7 +30,8 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
     elif kind.startswith("DSP"):
         yield through(MULTIPLIER)
     elif kind.startswith("SRL"):
-        yield through(LUT, "A")
+        # At a fixed length it is a register like any other.
+        yield *through(LUT, "A")[:2], 0
     elif kind.startswith(("RAMB", "URAM")):
         yield [], cell.bits("output"), RAM_READ
     elif kind.startswith("RAM"):

@@ -8,9 +8,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from trigforge.designs import Design, Source, load
+from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.top import Rtl
 from trigforge.synth.netlist import Netlist, read_netlist
-from trigforge.synth.path_cost import costliest_path, path_budget
+from trigforge.synth.path_cost import costliest_path
 from trigforge.synth.units import CORE, split
 from trigforge.testbenches.tools import YOSYS, find, version
 

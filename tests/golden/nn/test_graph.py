@@ -8,7 +8,8 @@ from qonnx.custom_op.general.multithreshold import multithreshold
 
 from tests.harness import one_layer, signed, uniform
 from trigforge.golden.formats import Format, exact
-from trigforge.golden.nn.graph import Dense, Layer, Network, Sum, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Sum, Vector
 from trigforge.golden.nn.steps import Scale, Thresholds
 from trigforge.golden.rounding import Rounding
 from trigforge.testbenches.nn.strategies import arrays, formats, inputs, networks
@@ -46,7 +47,7 @@ def test_every_layer_stays_in_its_format_and_small_types_lose_nothing(data):
         allowed, found = network.vectors[layer.name].format, Format.covering(values[layer.name])
         assert allowed.lo <= found.lo and found.hi <= allowed.hi
         if layer.step:
-            sums = layer.linear.apply([values[name] for name in layer.inputs], network.inputs_of(layer))
+            sums = layer.op.apply([values[name] for name in layer.inputs], network.inputs_of(layer))
             assert layer.step.apply(sums, signed(400))[0].tolist() == values[layer.name].tolist()
 
 

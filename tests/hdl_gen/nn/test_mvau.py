@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from tests.harness import hardware_outputs, one_layer, signed, uniform, unsigned
 from trigforge.golden.formats import Format, exact
-from trigforge.golden.nn.graph import INPUT, Layer, Network, Sum, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Sum, Vector
 from trigforge.golden.nn.steps import Scale, Thresholds
+from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.nn.packing import choose_packing
 from trigforge.hdl_gen.nn.planner import plan_network

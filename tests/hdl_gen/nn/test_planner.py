@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from tests.harness import compiled, hardware_outputs, one_layer, signed, uniform
 from trigforge.golden.errors import RefusedError
-from trigforge.golden.nn.graph import INPUT, Dense, Layer, Network, Sum, Vector
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Dense, Sum, Vector
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.planner import plan_network, simulate
 from trigforge.nn.seeded import seeded_network

@@ -1,0 +1,215 @@
+"""What a layer does before its step. Values are arrays of rows x positions x elements.
+
+`result` gives the shape and the range of an operation's output, and `apply` its exact values. Those that only move or
+combine values also have `compute`, which works in the type that it is given, floats included.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.golden.formats import Format, Ints, dtype_for
+
+Values = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Vector:
+    """`size` elements at each of `length` positions: 1 for a plain vector, more for a frame, None for a stream."""
+
+    size: int
+    format: Format
+    length: int | None = 1
+
+
+@dataclass(frozen=True)
+class Loadable:
+    """Weights that are written at run time, and may differ between rows. Layers with one `name` share them."""
+
+    name: str
+    weights: Format
+    bias: Format
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """`weights @ x + bias` at each position, with a row of weights for each output."""
+
+    weights: Ints
+    bias: Ints
+    loadable: Loadable | None = None
+
+    def __post_init__(self) -> None:
+        if self.weights.ndim != 2 or not self.weights.size or self.bias.shape != self.weights.shape[:1]:
+            raise ValueError(f"Each row of weights needs one bias, unlike {self.weights.shape} and {self.bias.shape}")
+
+    @cached_property
+    def _sums(self) -> tuple[Ints, Ints]:
+        """The sums of each row's positive weights, and of its negative ones."""
+        wide = self.weights.astype(dtype_for(Format.covering(self.weights).magnitude * self.weights.shape[1]))
+        return np.maximum(wide, 0).sum(axis=1).astype(object), np.minimum(wide, 0).sum(axis=1).astype(object)
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        count = self.weights.shape[1]
+        if [vector.size for vector in inputs] != [count]:
+            raise ValueError(f"Weights of shape {self.weights.shape} cannot take the inputs {inputs}")
+        x = inputs[0].format
+        if self.loadable:
+            reach = x * self.loadable.weights * Format(count, count) + self.loadable.bias
+        else:
+            (rising, falling), bias = self._sums, self.bias.astype(object)
+            reach = Format.covering(rising * x.lo + falling * x.hi + bias, rising * x.hi + falling * x.lo + bias)
+        return Vector(len(self.weights), reach, inputs[0].length)
+
+    def apply(self, values: Sequence[Ints], inputs: Sequence[Vector], loaded: tuple[Ints, Ints] | None = None) -> Ints:
+        """`loaded` holds weights and biases for each row, in place of the layer's own."""
+        (x,), (weights, bias) = values, loaded or (self.weights, self.bias)
+        if self.loadable:
+            heaviest, bias_reach = self.loadable.weights.magnitude * x.shape[-1], self.loadable.bias.magnitude
+        else:
+            heaviest, bias_reach = int(np.subtract(*self._sums).max()), Format.covering(bias).magnitude
+        reach = (heaviest + 1) * (inputs[0].format.magnitude + 1)
+        # Floating point is many times faster, and exact while every partial sum is an integer that it can hold.
+        work = np.float32 if reach <= 1 << 24 else np.float64 if reach <= 1 << 53 else dtype_for(reach)
+        whole, columns = dtype_for(reach + bias_reach), weights.swapaxes(-1, -2).astype(work)
+        products = (x if loaded else x.reshape(-1, x.shape[-1])).astype(work) @ columns
+        sums = products.astype(dtype_for(reach), copy=False).astype(whole, copy=False).reshape(*x.shape[:-1], -1)
+        return sums + bias[..., None, :].astype(whole)
+
+
+class _Plain:
+    """An operation with no weights."""
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        raise NotImplementedError
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        raise NotImplementedError
+
+    def _reach(self, inputs: Sequence[Vector]) -> int:
+        return max(vector.format.magnitude for vector in (*inputs, self.result(inputs)))
+
+    def apply(self, values: Sequence[Ints], inputs: Sequence[Vector]) -> Ints:
+        work = dtype_for(self._reach(inputs))
+        return self.compute([x.astype(work, copy=False) for x in values])
+
+
+def _alike(inputs: Sequence[Vector], count: int, what: str) -> Vector:
+    if len(inputs) != count or len({(vector.size, vector.length) for vector in inputs}) != 1:
+        raise ValueError(f"{what} needs {count} inputs of one shape, not {inputs}")
+    return inputs[0]
+
+
+@dataclass(frozen=True)
+class Sum(_Plain):
+    """Its inputs added element by element, each times its gain. With the one gain 1, a layer is only its step."""
+
+    gains: tuple[int, ...] = (1,)
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        first = _alike(inputs, len(self.gains), "A sum")
+        terms = (vector.format * Format(gain, gain) for vector, gain in zip(inputs, self.gains, strict=True))
+        return replace(first, format=sum(terms, Format(0, 0)))
+
+    def _reach(self, inputs: Sequence[Vector]) -> int:
+        return sum(vector.format.magnitude + 1 for vector in inputs) * (max(map(abs, self.gains)) + 1)
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        first, *rest = (x * gain for x, gain in zip(values, self.gains, strict=True))
+        return sum(rest, first)
+
+
+@dataclass(frozen=True)
+class Product(_Plain):
+    """Two inputs multiplied element by element."""
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        return replace(_alike(inputs, 2, "A product"), format=inputs[0].format * inputs[1].format)
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        return values[0] * values[1]
+
+
+@dataclass(frozen=True)
+class Concat(_Plain):
+    """The elements of its inputs, one input after another, at each position."""
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        if len({vector.length for vector in inputs}) != 1:
+            raise ValueError(f"A concatenation needs inputs of one length, not {inputs}")
+        ends = (end for vector in inputs for end in (vector.format.lo, vector.format.hi))
+        return Vector(sum(vector.size for vector in inputs), Format.covering(*ends), inputs[0].length)
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        return np.concatenate(values, axis=-1)
+
+
+@dataclass(frozen=True)
+class Window(_Plain):
+    """At position p, the input's positions `p * stride + tap` side by side, with zeros for those that it lacks.
+
+    A dense layer after it is a convolution. With one output position it flattens a frame, or picks from it. On a
+    stream, `length` is None and the taps reach only into the past.
+    """
+
+    taps: tuple[int, ...]
+    length: int | None
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        if not self.taps or list(self.taps) != sorted(set(self.taps)) or self.stride < 1 or self.length == 0:
+            raise ValueError(f"A window has rising taps, a stride of 1 or more and an output, unlike {self}")
+        if self.length is None and (self.stride > 1 or self.taps[-1] > 0):
+            raise ValueError(f"A window on a stream has stride 1 and no tap above 0, unlike {self}")
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        (x,) = inputs
+        if (x.length is None) != (self.length is None):
+            raise ValueError(f"{self} cannot take {x}")
+        return Vector(x.size * len(self.taps), Format.covering(x.format.lo, x.format.hi, 0), self.length)
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        (x,) = values
+        positions = np.add.outer(self.stride * np.arange(self.length or x.shape[1]), self.taps)
+        padded = np.concatenate([x, np.zeros_like(x[:, :1])], axis=1)
+        inside = (positions >= 0) & (positions < x.shape[1])
+        return padded[:, np.where(inside, positions, -1)].reshape(len(x), len(positions), -1)
+
+
+@dataclass(frozen=True)
+class Peak(_Plain):
+    """The maximum finder: of three elements, the middle one if it is above the first and not below the last, or 0."""
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        if [vector.size for vector in inputs] != [3]:
+            raise ValueError(f"A maximum finder needs one input of three elements, not {inputs}")
+        return replace(inputs[0], size=1, format=Format.covering(inputs[0].format.lo, inputs[0].format.hi, 0))
+
+    def compute(self, values: Sequence[Values]) -> Values:
+        before, middle, after = np.split(values[0], 3, axis=-1)
+        return np.where((middle > before) & (middle >= after), middle, np.zeros_like(middle))
+
+
+@dataclass(frozen=True)
+class Previous:
+    """A recurrent cell's state: the later layer `of`, `lag` positions earlier, and zeros before it has begun.
+
+    It has no input, and `vector` declares what `of` will give.
+    """
+
+    of: str
+    vector: Vector
+    lag: int = 1
+
+    def result(self, inputs: Sequence[Vector]) -> Vector:
+        if inputs or self.lag < 1 or not self.vector.format.lo <= 0 <= self.vector.format.hi:
+            raise ValueError(f"A state has no input, a lag of 1 or more and room for zero, unlike {self}")
+        return self.vector
+
+
+Plain = Sum | Product | Concat | Window | Peak
+Operation = Dense | Plain | Previous

@@ -35,12 +35,11 @@ class TaggedCnn(nn.Module):
         self.tagger = nn.Sequential(CausalConv(1, 5, 3), nn.Sigmoid(), CausalConv(5, 1, 6))
         self.energy = energy_layers(*shapes)
 
-    def logit_and_energy(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        logit = self.tagger(x)
-        return logit, self.energy(torch.cat([logit.sigmoid(), x], dim=1))
+    def measure(self, logit: Tensor, x: Tensor) -> Tensor:
+        return self.energy(torch.cat([logit.sigmoid(), x], dim=1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.logit_and_energy(x)[1]
+        return self.measure(self.tagger(x), x)
 
 
 class Recurrent(nn.Module):

@@ -20,10 +20,10 @@ SEQUENCE, WARM_UP = 160, 32
 #: Deposits are one crossing in 25, so an even loss would serve mostly the empty ones.
 DEPOSIT_WEIGHT = 4.0
 #: Keeps the tag a tag while the energy layers pull on it.
-TAG_WEIGHT = 0.03
+TAG_WEIGHT = 0.1
 WEIGHT_DECAY = 1e-3
-#: For fixed point: the largest weight, and where penalties start on an LSTM's gates and on its forget gate.
-MAX_WEIGHT, MAX_GATE, MAX_FORGET = 7.9, 8.0, 3.0
+#: For fixed point: the largest weight, and where penalties start on a table's input and on a forget gate's.
+MAX_WEIGHT, MAX_PREACTIVATION, MAX_FORGET = 7.9, 8.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def train(recipe: Recipe, seed: int, effort: float = 1.0) -> nn.Module:
     batches = Batches(recipe.lookahead, seed)
     steps = max(1, round(recipe.steps * effort))
     if isinstance(network, TaggedCnn):
-        _fit(network.tagger, lambda: _tagger_loss(network, batches), steps // 3, 5 * recipe.rate)
+        _fit(network.tagger, lambda: _tag(network, *batches.sequences())[1], steps // 3, 5 * recipe.rate)
     _fit(network, lambda: _loss(network, batches), steps, recipe.rate)
     return network
 
@@ -95,23 +95,21 @@ def _set_leak(rectifiers: Iterable[Rectifier], leak: float) -> None:
         rectifier.leak = leak
 
 
-def _tagger_loss(network: TaggedCnn, batches: Batches) -> Tensor:
-    x, energy = batches.sequences()
-    return _tag_error(network.tagger(x[:, None]), energy)
-
-
 def _loss(network: nn.Module, batches: Batches) -> Tensor:
     if isinstance(network, Recurrent) and network.sliding:
         x, energy = batches.sequences(1024, WINDOW)
         states, y = network.states_and_energy(x[..., None])
-        return _energy_error(y[:, 0], energy[:, -1])
+        error = _energy_error(y[:, 0], energy[:, -1])
+        return error + _excess(network.gates(x[..., None], states)) if isinstance(network.cell, nn.LSTM) else error
     x, energy = batches.sequences()
     if isinstance(network, Recurrent):
         states, y = network.states_and_energy(x[..., None])
-        penalty = _gate_penalty(network.gates(x[..., None], states))
+        gates = network.gates(x[..., None], states)
+        # A forget gate that stays below 1 bounds the cell state, and lets rounding errors die away.
+        penalty = _excess(gates) + 0.1 * (gates.chunk(4, dim=-1)[1] - MAX_FORGET).relu().square().mean()
     elif isinstance(network, TaggedCnn):
-        logit, y = network.logit_and_energy(x[:, None])
-        penalty = TAG_WEIGHT * _tag_error(logit, energy)
+        logit, tagger_loss = _tag(network, x, energy)
+        y, penalty = network.measure(logit, x[:, None]), TAG_WEIGHT * tagger_loss
     else:
         y, penalty = network(x[:, None]), torch.zeros(())
     return _energy_error(y.flatten(1)[:, WARM_UP:], energy[:, WARM_UP:]) + penalty
@@ -121,12 +119,15 @@ def _energy_error(y: Tensor, energy: Tensor) -> Tensor:
     return (torch.where(energy > THRESHOLD, DEPOSIT_WEIGHT, 1.0) * (y - energy) ** 2).mean()
 
 
-def _tag_error(logit: Tensor, energy: Tensor) -> Tensor:
+def _tag(network: TaggedCnn, x: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
+    """The tagger's logits and its loss."""
+    hidden = network.tagger[0](x[:, None])
+    logit = network.tagger[1:](hidden)
     deposits = (energy[:, WARM_UP:] > THRESHOLD).float()
-    return nn.functional.binary_cross_entropy_with_logits(logit[:, 0, WARM_UP:], deposits)
+    error = nn.functional.binary_cross_entropy_with_logits(logit[:, 0, WARM_UP:], deposits)
+    return logit, error + _excess(hidden)
 
 
-def _gate_penalty(gates: Tensor) -> Tensor:
-    """A forget gate that stays below 1 bounds the cell state, and lets rounding errors die away."""
-    forget = gates.chunk(4, dim=-1)[1]
-    return 0.01 * (gates.abs() - MAX_GATE).relu().square().mean() + 0.1 * (forget - MAX_FORGET).relu().square().mean()
+def _excess(preactivations: Tensor) -> Tensor:
+    """A sigmoid or tanh is flat out there, so larger values only cost the hardware integer bits."""
+    return 0.01 * (preactivations.abs() - MAX_PREACTIVATION).relu().square().mean()

@@ -51,7 +51,7 @@ class Roc:
 def gaps(energy: ArrayLike) -> NDArray[np.float64]:
     """The crossings since the channel's previous deposit, or infinity if it has had none."""
     deposits = np.asarray(energy) > THRESHOLD
-    time = np.indices(deposits.shape, sparse=True)[0]
+    time = np.ones(deposits.shape).cumsum(axis=0)
     previous = np.full(deposits.shape, -np.inf)
     previous[1:] = np.maximum.accumulate(np.where(deposits, time, -np.inf), axis=0)[:-1]
     return time - previous
@@ -71,7 +71,7 @@ def gap_profile(measured: ArrayLike, energy: ArrayLike, edges: ArrayLike = range
     found, true = _paired(measured, energy)
     bins = np.asarray(edges, np.float64)
     if bins.ndim != 1 or len(bins) < 2 or not (np.diff(bins) > 0).all():
-        raise RefusedError(f"The edges of the bins must be two or more rising numbers, not {edges}.")
+        raise RefusedError(f"The edges of the bins must be two or more rising numbers, not {bins.tolist()}.")
     deposits = true > THRESHOLD
     residuals = (found - true)[deposits]
     index = np.digitize(gaps(true)[deposits], bins)

@@ -17,7 +17,7 @@ CYCLES = {"bucket-friendly": 1_500_000, "plain": 6_000_000}
 
 
 def _made_up(count: int) -> Ints:
-    """Points at one density whatever their number, with about as many edges each as the real events have."""
+    """Our own simulation: tracks of ten points, at one density whatever their number."""
     return track_points(np.random.default_rng(0), count, 12, radius=16, extent=3.2 * count ** (1 / 3))
 
 

@@ -1,6 +1,6 @@
 """The bucket sorter: sorts an event's points into cells, and answers queries for ranges of cells."""
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -67,29 +67,35 @@ class BucketSorter(wiring.Component):
         m.submodules.directory = directory = Directory(size)
         for name in ("queries", "spans", "cells"):
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(directory, name))
-        count, cursor, scattering = Signal(size.count), Signal(size.count), Signal()
+        count, cursor = Signal(size.count), Signal(size.count)
+        # The second pass runs until this goes negative, which takes no wide comparison.
+        to_follow = Signal(signed(size.count.width + 1), init=-1)
+        scattering = ~to_follow[-1]
+        with m.If(scattering):
+            m.d.sync += [to_follow.eq(to_follow - 1), cursor.eq(cursor + 1)]
 
         # Every point goes down one pipeline twice: as it arrives, to be counted, and from a copy, to be placed.
-        point, arrived = Signal(size.point.size, reset_less=True), Signal()
+        # It is plain bits here, because Yosys confuses an array's element `point[1]` with the bit of that name.
+        point, arrived, full = Signal(size.point.size, reset_less=True), Signal(), Signal()
         staged = self._stage(m, point, arrived, delayed(m, "arrival", count, 1), scattering, cursor)
         placing = delayed(m, "placing", scattering, _STAGE_DELAY + 1, reset=True)
-        arriving, full = moves(self.i) & self.i.p.used, count == size.capacity
+        arriving = moves(self.i) & self.i.p.used
         m.d.sync += [point.eq(Mux(self.i.ready, self.i.p.point, staged)), arrived.eq(arriving & ~full)]
         with m.If(arriving & full):
             m.d.sync += self.overflow.eq(1)
         with m.Elif(arriving):
-            m.d.sync += count.eq(count + 1)
+            m.d.sync += [count.eq(count + 1), full.eq(count == size.capacity - 1)]
         m.d.comb += [
             directory.points.valid.eq(delayed(m, "located", arrived | placing, _LOCATE_DELAY, reset=True)),
             directory.points.payload.eq(self._locate(m, size.point(point))),
         ]
         self._store(m, point, delayed(m, "index", cursor, _STAGE_DELAY + 1), placing, directory.position)
 
-        timer, last = Signal(range(_SETTLE + 1)), delayed(m, "last", count - 1, 1)
+        timer = Signal(range(_SETTLE + 1))
         m.d.sync += timer.eq(timer - timer.any())
         with m.FSM():
             with m.State("clear"), m.If(directory.idle):
-                m.d.sync += [count.eq(0), cursor.eq(0), self.overflow.eq(0), self.i.ready.eq(1)]
+                m.d.sync += [count.eq(0), cursor.eq(0), full.eq(0), self.overflow.eq(0), self.i.ready.eq(1)]
                 m.next = "count"
             with m.State("count"), m.If(self.i.valid & self.i.p.last):
                 m.d.sync += [self.i.ready.eq(0), timer.eq(_SETTLE)]
@@ -102,13 +108,11 @@ class BucketSorter(wiring.Component):
                 m.d.sync += timer.eq(_SETTLE)
                 m.next = "allocated"
             with m.State("allocated"), m.If(timer == 0):
-                m.d.sync += [directory.allocating.eq(0), scattering.eq(count.any())]
+                m.d.sync += [directory.allocating.eq(0), to_follow.eq(count - 1)]
                 m.next = "scatter"
-            with m.State("scatter"):
-                m.d.sync += [cursor.eq(cursor + 1), timer.eq(_SETTLE)]
-                with m.If(~scattering | (cursor == last)):
-                    m.d.sync += scattering.eq(0)
-                    m.next = "scattered"
+            with m.State("scatter"), m.If(~scattering):
+                m.d.sync += timer.eq(_SETTLE)
+                m.next = "scattered"
             with m.State("scattered"), m.If(timer == 0):
                 m.next = "sorted"
             with m.State("sorted"):

@@ -65,12 +65,14 @@ class Radius:
         return RadiusCircuit(self.plan)
 
     def predict(self, inputs: Arrays) -> Arrays:
-        encoded, search = self._specify(self._cloud(inputs))
+        # Without a limit on neighbours every grid gives the same edges, so none is planned.
+        sort_on = self._sort_on or (None if self.settings.most_neighbours else [0])
+        encoded, search = self._specify(self._cloud(inputs), sort_on)
         return {"edge_index": search(encoded.points).edge_index}
 
     def bench(self, inputs: Arrays) -> "RadiusBench":
         cloud = self._cloud(inputs)
-        return RadiusBench(self.plan, cloud, *self._specify(cloud))
+        return RadiusBench(self.plan, cloud, *self._specify(cloud, self._sort_on))
 
     def workload(self, seed: int) -> Arrays:
         return radius_stimuli.workload(self.plan, seed)
@@ -84,17 +86,17 @@ class Radius:
     def _cloud(self, inputs: Arrays) -> Cloud:
         return read_cloud(inputs, self.settings.radius, self.settings.capacity)
 
-    def _specify(self, cloud: Cloud) -> tuple[Encoded, RadiusSearch]:
+    def _specify(self, cloud: Cloud, sort_on: list[int] | None) -> tuple[Encoded, RadiusSearch]:
         size, dimensions = self.plan.sorter, cloud.points.shape[1]
         if dimensions > size.dimensions:
             raise RefusedError(
                 f"The points have {dimensions:,} dimensions, and the circuit takes {size.dimensions}. "
                 f"Give a row for each point, or raise the setting dimensions (up to {MAX_DIMENSIONS})."
             )
-        if self._sort_on and max(self._sort_on) >= dimensions:
-            raise RefusedError(f"sort_on names dimension {max(self._sort_on)}, and the last is {dimensions - 1}.")
+        if sort_on and max(sort_on) >= dimensions:
+            raise RefusedError(f"sort_on names dimension {max(sort_on)}, and the last is {dimensions - 1}.")
         encoded = cloud.encode(size.width, self.plan.max_radius)
-        grid = plan_grid(size, encoded.points, isqrt(encoded.radius_squared), self._sort_on)
+        grid = plan_grid(size, encoded.points, isqrt(encoded.radius_squared), sort_on)
         return encoded, RadiusSearch(encoded.radius_squared, grid, self.settings.most_neighbours)
 
 

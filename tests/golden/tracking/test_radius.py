@@ -9,16 +9,16 @@ from scipy.spatial import cKDTree
 from trigforge import RefusedError
 from trigforge.golden.tracking import radius_pairs
 from trigforge.golden.tracking.buckets import Axis, Grid
-from trigforge.golden.tracking.radius import Edges, RadiusSearch
+from trigforge.golden.tracking.radius import RadiusSearch
 from trigforge.golden.tracking.radius_pairs import pairs_within
 
 
 def scipy_pairs(points, radius):
-    return sorted(map(list, cKDTree(points).query_pairs(radius)))
+    return np.sort(cKDTree(points).query_pairs(radius, output_type="ndarray") @ [len(points), 1]).tolist()
 
 
 def our_pairs(points, radius_squared):
-    return Edges(len(points), pairs_within(points, radius_squared)).edge_index.T.tolist()
+    return pairs_within(points, radius_squared).tolist()
 
 
 @settings(max_examples=60)

@@ -50,7 +50,7 @@ def _event(
     yield Figure("  lane use", 100 * command.report["lane_use"], "%")
     yield Figure("  file to verdict", command.seconds, "s", at_most=seconds)
     yield Figure("  peak memory", command.peak_gb, "GB", at_most=2)
-    yield Figure("  golden model, with planning", golden, "CPU s")
+    yield Figure("  golden model, with its input checks", golden, "CPU s")
     yield Figure("  scipy", scipy, "CPU s")
     yield Figure("  golden model over scipy", golden / scipy, "x", at_most=2)
     return command

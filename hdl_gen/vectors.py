@@ -1,15 +1,15 @@
-"""Streams of vectors, cut into beats of a few lanes: the width converter and the pacer."""
+"""Streams of vectors, cut into beats of a few lanes and counted into frames: the width converter and the pacer."""
 
 from itertools import pairwise
 from math import gcd
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
 from trigforge.hdl_gen.memories import shape_of
-from trigforge.hdl_gen.streams import moves, successor
+from trigforge.hdl_gen.streams import moves
 
 
 def beat_layout(values: Format, lanes: int) -> data.StructLayout:
@@ -25,6 +25,38 @@ def words_completed(size: int, lanes_in: int, lanes_out: int) -> list[int]:
     """For each input beat of a converter, the number of output beats that it completes."""
     done = [beat * lanes_in // lanes_out for beat in range(beats_for(size, lanes_in))] + [beats_for(size, lanes_out)]
     return [after - before for before, after in pairwise(done)]
+
+
+class Count:
+    """An `index` that goes round from 0 to `period - 1`, by one on each cycle of `step`, or to 0 with `restart`."""
+
+    def __init__(self, m: Module, name: str, period: int, step: Value, restart: Value | int = 0) -> None:
+        self.m, self.name, self.period, self.step, self.restart = m, name, period, step, restart
+        self.index = Signal(range(period), name=name)
+        self.last = self.within(period - 1, period)
+        with m.If(step):
+            m.d.sync += self.index.eq(Mux(self.last | restart, 0, self.index + 1))
+
+    def within(self, start: int, stop: int) -> Value:
+        """Whether `index` is in that range. It is a register, which keeps the counter out of the paths to ready."""
+        stop = min(stop, self.period)
+        if not 0 < stop - start < self.period:
+            return Const(stop > start)
+        flag = Signal(name=f"{self.name}_{start}_to_{stop}", init=start == 0)
+        following = (self.index == (start - 1) % self.period) | (flag & (self.index != stop - 1))
+        with self.m.If(self.step):
+            self.m.d.sync += flag.eq(Mux(self.restart, start == 0, following))
+        return flag
+
+
+def in_frames(m: Module, name: str, vectors: stream.Interface, frames: stream.Interface, length: int) -> None:
+    """Offers the beats of `vectors` on `frames`, with `last` only after every `length` vectors. Ready is left open."""
+    position = Count(m, f"{name}_position", length, moves(vectors) & vectors.p.last)
+    m.d.comb += [
+        frames.valid.eq(vectors.valid),
+        frames.p.data.eq(vectors.p.data),
+        frames.p.last.eq(vectors.p.last & position.last),
+    ]
 
 
 class Converter(wiring.Component):
@@ -91,34 +123,38 @@ class Converter(wiring.Component):
 
 
 class Pacer(wiring.Component):
-    """Lets a vector of `beats` beats begin at most once in `ii` cycles. Latency 0.
+    """Lets a frame of `length` vectors of `beats` beats `start` at most once in `ii` cycles, while `open`. Latency 0.
 
-    Behind it every vector meets the same empty pipeline, so each has the same latency. It counts the beats and sets
-    `last` itself.
+    Behind it every frame meets the same empty pipeline, so each has the same latency. It counts the beats and sets
+    `last` itself, at the end of each vector.
     """
 
-    def __init__(self, payload: data.StructLayout, beats: int, ii: int) -> None:
-        self.beats, self.ii = beats, ii
-        super().__init__({"i": In(stream.Signature(payload)), "o": Out(stream.Signature(payload))})
+    def __init__(self, payload: data.StructLayout, beats: int, length: int, ii: int) -> None:
+        self.beats, self.length, self.ii = beats, length, ii
+        ports = {"i": In(stream.Signature(payload)), "o": Out(stream.Signature(payload))}
+        super().__init__({**ports, "open": In(1, init=1), "start": Out(1)})
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        # `wait` counts the cycles until the next vector is due, and stays at zero from then on.
-        beat, wait = Signal(range(self.beats)), Signal(range(self.ii))
-        passing = Signal(init=1)
+        # `wait` counts the cycles until the next frame is due, and stays at zero from then on.
+        wait, passing, total = Signal(range(self.ii)), Signal(init=1), self.beats * self.length
+        in_frame = Count(m, "in_frame", total, moves(self.o))
+        in_vector = Count(m, "in_vector", self.beats, moves(self.o)) if self.length > 1 else in_frame
+        first = in_frame.within(0, 1)
+        admitted = passing & (self.open | ~first)
         m.d.comb += [
-            self.o.valid.eq(self.i.valid & passing),
-            self.i.ready.eq(self.o.ready & passing),
+            self.o.valid.eq(self.i.valid & admitted),
+            self.i.ready.eq(self.o.ready & admitted),
             self.o.p.data.eq(self.i.p.data),
-            self.o.p.last.eq(beat == self.beats - 1),
+            self.o.p.last.eq(in_vector.last),
+            self.start.eq(moves(self.o) & first),
         ]
         due_next = ~wait[1:].any()
         with m.If(wait != 0):
             m.d.sync += wait.eq(wait - 1)
         with m.If(moves(self.o)):
-            m.d.sync += beat.eq(successor(beat, self.beats))
-            m.d.sync += passing.eq(~self.o.p.last | (due_next if self.beats > 1 else self.ii == 1))
-            with m.If(beat == 0):
+            m.d.sync += passing.eq(~in_frame.last | (due_next if total > 1 else self.ii == 1))
+            with m.If(first):
                 m.d.sync += wait.eq(self.ii - 1)
         with m.Elif(due_next):
             m.d.sync += passing.eq(1)

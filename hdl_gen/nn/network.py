@@ -1,23 +1,43 @@
 """A whole network as one circuit."""
 
-from amaranth import Module
+from amaranth import Cat, Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import INPUT
-from trigforge.hdl_gen.nn.combiner import Combiner
+from trigforge.hdl_gen.nn.combiner import Combiner, Concatenator
 from trigforge.hdl_gen.nn.mvau import Mvau
-from trigforge.hdl_gen.nn.plan import Plan, link_name
+from trigforge.hdl_gen.nn.plan import Plan, link_name, store_name
 from trigforge.hdl_gen.nn.stage import Stage
+from trigforge.hdl_gen.nn.state import State
+from trigforge.hdl_gen.nn.window import RingWindow, ShiftWindow
 from trigforge.hdl_gen.streams import Fifo, Fork
-from trigforge.hdl_gen.vectors import Converter, Pacer, beat_layout, beats_for
+from trigforge.hdl_gen.vectors import Converter, Pacer, beat_layout, beats_for, in_frames
+
+
+def _stage(plan: Plan, name: str) -> Stage:
+    folding, depth = plan.foldings[name], plan.depths[name]
+    match folding.layer.op:
+        case Dense():
+            return Mvau(folding, depth)
+        case Concat():
+            return Concatenator(folding, depth)
+        case Previous():
+            return State(folding, depth, plan.depths[store_name(name)])
+        case Window() if folding.at_once:
+            return ShiftWindow(folding, depth)
+        case Window():
+            return RingWindow(folding, depth, plan.depths[store_name(name)])
+    return Combiner(folding, depth)
 
 
 class NetworkCircuit(wiring.Component):
     """The layers of `plan`, each behind a width converter and a FIFO where it needs them.
 
     With no stalls it takes an inference every `plan.ii` cycles and keeps `plan.schedule`. Each inner layer's output
-    is a probe, and so is each branch of a fork.
+    is a probe, and so is each branch of a fork. Between stages `last` ends a vector; on `y` and on the layers' probes
+    it ends a frame.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -31,30 +51,40 @@ class NetworkCircuit(wiring.Component):
         m = Module()
         plan, network = self.plan, self.plan.network
         stages: dict[str, Stage] = {}
-        for name, folding in plan.foldings.items():
-            m.submodules[name] = stages[name] = (Mvau if folding.packing else Combiner)(folding, plan.depths[name])
+        for name in plan.foldings:
+            m.submodules[name] = stages[name] = _stage(plan, name)
 
         beats = beats_for(network.input.size, plan.lanes(INPUT))
-        m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, plan.ii)
+        m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, network.input.length or 1, plan.ii)
+        states = [stage for stage in stages.values() if isinstance(stage, State)]
+        m.d.comb += [pacer.open.eq(Cat(state.open for state in states).all())]
+        m.d.comb += [state.start.eq(pacer.start) for state in states]
         wiring.connect(m, wiring.flipped(self.x), pacer.i)
         self._distribute(m, INPUT, pacer.o, stages)
         for name, stage in list(stages.items())[:-1]:
-            self.probes[name] = stage.o
+            self.probes[name] = probe = stream.Signature(stage.o.payload.shape()).create(path=(name, "frames"))
+            in_frames(m, name, stage.o, probe, stage.folding.length)
+            m.d.comb += probe.ready.eq(stage.o.ready)
             self._distribute(m, name, stage.o, stages)
-        wiring.connect(m, stages[network.output].o, wiring.flipped(self.y))
+        output = self._distribute(m, network.output, stages[network.output].o, stages)
+        in_frames(m, "y", output, self.y, plan.foldings[network.output].length)
+        m.d.comb += output.ready.eq(self.y.ready)
         return m
 
-    def _distribute(self, m: Module, source: str, output: stream.Interface, stages: dict[str, Stage]) -> None:
+    def _distribute(
+        self, m: Module, source: str, output: stream.Interface, stages: dict[str, Stage]
+    ) -> stream.Interface:
+        """Feeds the layers that read `source`. The last branch, which this returns, is the output's if it has one."""
         plan = self.plan
         readers, vector, lanes = plan.network.readers(source), plan.network.vectors[source], plan.lanes(source)
-        branches = [output]
-        if len(readers) > 1:
-            m.submodules[f"{source}_fork"] = fork = Fork(output.payload.shape(), len(readers))
+        branches, ways = [output], len(readers) + (source == plan.network.output)
+        if ways > 1:
+            m.submodules[f"{source}_fork"] = fork = Fork(output.payload.shape(), ways)
             wiring.connect(m, output, fork.i)
             branches = fork.o
-        for (name, way), branch in zip(readers, branches, strict=True):
-            link, simd = link_name(name, way), plan.foldings[name].simd
-            if len(readers) > 1:
+        for (name, way), branch in zip(readers, branches, strict=False):
+            link, simd = link_name(name, way), plan.foldings[name].lanes(way)
+            if ways > 1:
                 self.probes[link] = branch
             parts: dict[str, wiring.Component] = {}
             if simd != lanes:
@@ -66,3 +96,4 @@ class NetworkCircuit(wiring.Component):
                 wiring.connect(m, branch, part.i)
                 branch = part.o
             wiring.connect(m, branch, stages[name].i[way])
+        return branches[-1]

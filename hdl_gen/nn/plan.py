@@ -1,6 +1,6 @@
 """How a network is laid out in hardware. A plan changes its cycles and its cost, and never a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from amaranth import Value
 
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.graph import Layer, Network
-from trigforge.golden.nn.operations import Product, Sum, Vector
+from trigforge.golden.nn.operations import Concat, Previous, Product, Sum, Vector, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import product_count, tree
 from trigforge.hdl_gen.costs import LUT
@@ -24,7 +24,7 @@ OPERANDS_CYCLE = 2
 
 @dataclass(frozen=True)
 class Folding:
-    """A layer that takes `simd` inputs a beat, and works on `pe` outputs at a time."""
+    """A layer that takes `simd` inputs a beat, and works on `pe` outputs at a time, position after position."""
 
     layer: Layer
     inputs: tuple[Vector, ...]
@@ -33,6 +33,38 @@ class Folding:
     simd: int
     #: For a dense layer.
     packing: Packing | None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return sources_of(self.layer)
+
+    @property
+    def length(self) -> int:
+        """The output vectors of a frame."""
+        return self.sums.length or 1
+
+    @property
+    def at_once(self) -> bool:
+        """Whether one beat holds several taps of a window, or several inputs of a concatenation, and so all of them."""
+        return isinstance(self.layer.op, Window | Concat) and self.pe > self.inputs[0].size
+
+    def lanes(self, way: int) -> int:
+        """Those of an input's beats."""
+        return self.simd if self.packing else min(self.pe, self.inputs[way].size)
+
+    def beats_in(self, way: int) -> int:
+        """The beats of a frame of one input."""
+        return beats_for(self.inputs[way].size, self.lanes(way)) * (self.inputs[way].length or 1)
+
+    @property
+    def beats_out(self) -> int:
+        return self.rows * self.length
+
+    @property
+    def zero_beats(self) -> int:
+        """The beats with which a state begins a frame."""
+        assert isinstance(self.layer.op, Previous)
+        return self.rows * min(self.layer.op.lag, self.length)
 
     @property
     def output(self) -> Format:
@@ -50,18 +82,27 @@ class Folding:
 
     @property
     def cycles(self) -> int:
-        """The cycles of work for a vector, and so the best II."""
+        """The cycles of work for a vector."""
         return self.rows * self.columns
 
     @property
+    def frame_cycles(self) -> int:
+        """The cycles of work for a frame, and so the best II."""
+        op, work = self.layer.op, self.cycles * self.length
+        if isinstance(op, Window) and self.at_once:
+            work = (self.length - 1) * op.stride + max(op.taps[-1], 0) + 1
+        return max(work, self.beats_in(0))
+
+    @cached_property
     def multipliers(self) -> int:
         """Those that fit a DSP each, the step's included."""
         op, packing = self.layer.op, self.packing
         if packing:
             count = beats_for(self.pe, packing.lanes) * self.simd * product_count(packing.centred, packing.weights)
-        else:
-            assert isinstance(op, Sum | Product)
+        elif isinstance(op, Sum | Product):
             count = self.pe * combine_multipliers(op, [vector.format for vector in self.inputs])
+        else:
+            count = 0
         return count + self.pe * step_multipliers(self.layer.step, self.sums.format)
 
     def combined(self, p: Pipeline, pe: int, values: Sequence[Value | None]) -> Term:
@@ -90,11 +131,13 @@ class Folding:
     def delay(self) -> int:
         """The cycles from the last cycle of work on an output beat until it is offered."""
         p = Pipeline()
-        sums = (
-            Term(None, self.sums.format, self.sums_cycle)
-            if self.packing
-            else self.combined(p, 0, [None] * len(self.inputs))
-        )
+        if isinstance(self.layer.op, Sum | Product):
+            sums = self.combined(p, 0, [None] * len(self.inputs))
+        elif self.packing:
+            sums = Term(None, self.sums.format, self.sums_cycle)
+        else:
+            # What only moves values holds them for a cycle, but for a state, which has nothing to choose from.
+            sums = Term(None, self.sums.format, int(not isinstance(self.layer.op, Previous)))
         result = requantise(Lane(p, "", 0, self.pe), self.layer.step, sums)
         # A LUT clears the spare lanes on the way into the outlet.
         return p.op("", LUT, result.format, id, result).cycle + 1
@@ -104,11 +147,14 @@ class Folding:
 class Plan:
     network: Network
     foldings: dict[str, Folding]
-    #: Of each layer's outlet, by the layer's name, and of the FIFO before each of its inputs, by `link_name`.
+    #: Of each layer's outlet, by the layer's name; of the FIFO before each of its inputs, by `link_name`; and of a
+    #: window's ring or a state's count of frames, by `store_name`.
     depths: dict[str, int]
     ii: int
     #: With no stalls, beat `b` of inference `n` is offered `schedule[b] + n * ii` cycles after the first input beat.
     schedule: tuple[int, ...]
+    #: The cycle by which every layer has done with an inference. One whose results are dropped may outlast the output.
+    drain: int
 
     @property
     def latency(self) -> int:
@@ -126,6 +172,16 @@ def link_name(layer: str, way: int) -> str:
     return f"{layer}_in{way}"
 
 
-def source_lanes(network: Network, foldings: dict[str, Folding], source: str) -> int:
+def store_name(layer: str) -> str:
+    return f"{layer}_store"
+
+
+def sources_of(layer: Layer) -> tuple[str, ...]:
+    """What a layer's stage takes in. For a state, that is the layer that it is of."""
+    return (layer.op.of,) if isinstance(layer.op, Previous) else layer.inputs
+
+
+def source_lanes(network: Network, foldings: Mapping[str, Folding], source: str) -> int:
     """The lanes of a layer's output, or of the network's input, which suit the first layer that reads it."""
-    return foldings[network.readers(INPUT)[0][0]].simd if source == INPUT else foldings[source].pe
+    first, way = network.readers(INPUT)[0]
+    return foldings[first].lanes(way) if source == INPUT else foldings[source].pe

@@ -1,55 +1,49 @@
-"""Chooses each layer's folding for an II, and the smallest FIFOs that keep the schedule."""
+"""Finds the foldings that meet an II with the fewest multipliers."""
 
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
-from itertools import count
+from functools import cached_property
 
 from trigforge.golden.errors import RefusedError
-from trigforge.golden.formats import Format
-from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Dense
-from trigforge.golden.nn.walk import INPUT
-from trigforge.hdl_gen.nn.packing import Packing, choose_packing
-from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, source_lanes
-from trigforge.hdl_gen.tokens import Beats, TokenModel
+from trigforge.hdl_gen.nn.depths import nearest, size_fifos
+from trigforge.hdl_gen.nn.foldings import Folder
+from trigforge.hdl_gen.nn.plan import Folding, Plan
+from trigforge.hdl_gen.nn.timing import simulate
+from trigforge.hdl_gen.tokens import Simulation, Timetable
 from trigforge.hdl_gen.vectors import beats_for
 
 #: With no II asked for, a network gets about this many MACs a cycle, which builds in seconds.
 DEFAULT_MACS = 256
+#: And a recurrence works this many cycles on a step. Its pipelines are as long, so more multipliers would mostly idle.
+DEFAULT_STEP_CYCLES = 32
 MAX_MACS = 32_768
 MAX_WEIGHTS = 1 << 23
 MAX_BEAT_BITS = 32_768
+#: The beats into and out of all the layers for one inference. Planning takes time in proportion.
+MAX_BEATS = 1 << 19
 
-#: FIFO depths by name. One that is left out has no limit.
-Depths = Mapping[str, int]
+Foldings = Mapping[str, Folding]
+#: The cycles that each layer may take for a frame.
+Budgets = dict[str, int]
 
 
 def plan_network(
     network: Network, ii: int | None = None, *, pack: bool = True, fixed: Mapping[str, tuple[int, int]] | None = None
 ) -> Plan:
-    """The plan with the fewest multipliers whose II is at most `ii`. `fixed` sets the PE and SIMD of some layers."""
-    weights = sum(layer.op.weights.size for layer in network.layers if isinstance(layer.op, Dense))
-    check_weights(weights)
-    unfolded = [_unfolded(network, layer, pack) for layer in network.layers]
-    chosen = {f.layer.name: _fixed(f, *fixed[f.layer.name]) for f in unfolded if fixed and f.layer.name in fixed}
-    target = ii or max(
-        (folding.cycles for folding in chosen.values()), default=beats_for(max(weights, 1), DEFAULT_MACS)
-    )
-    for folding in chosen.values():
-        if folding.cycles > target:
-            raise RefusedError(f"With pe={folding.pe} and simd={folding.simd} the II is {folding.cycles}, above {ii}.")
+    """The plan with the fewest multipliers that takes a whole inference every `ii` cycles or sooner.
 
-    # A width converter can need a cycle more than the layers on either side of it. Then the layers are made faster.
-    for budget in range(target, 0, -1):
-        foldings = {f.layer.name: chosen.get(f.layer.name) or _cheapest(f, budget) for f in unfolded}
-        _check_size(foldings, weights, target)
-        slowest = max(folding.cycles for folding in foldings.values())
-        reached = next(cycles for cycles in count(slowest) if simulate(network, foldings, {}, cycles))
-        if reached <= target or ii is None:
-            return _size_fifos(network, foldings, reached)
-    raise RefusedError(f"No plan reaches an II of {ii} with the PE and SIMD that were set.")
+    `fixed` sets the PE and SIMD of some layers.
+    """
+    search = _Search(network, pack, fixed or {})
+    foldings = search.default() if ii is None else search.meeting(ii)
+    return size_fifos(network, foldings, search.quickest(foldings, ii))
+
+
+def best_ii(network: Network, *, pack: bool = True) -> int:
+    """The least II that `plan_network` accepts."""
+    return _Search(network, pack, {}).best_ii()
 
 
 def check_weights(weights: int) -> None:
@@ -57,112 +51,140 @@ def check_weights(weights: int) -> None:
         raise RefusedError(f"The network has {weights:,} weights, and the limit is {MAX_WEIGHTS:,}.")
 
 
-def _unfolded(network: Network, layer: Layer, pack: bool) -> Folding:
-    inputs, packing = network.inputs_of(layer), None
-    if isinstance(layer.op, Dense):
-        packing = (choose_packing if pack else Packing)(inputs[0].format, Format.covering(layer.op.weights, 0))
-    sums = layer.op.result(inputs)
-    return Folding(layer, inputs, sums, sums.size, inputs[0].size, packing)
-
-
-def _fixed(unfolded: Folding, pe: int, simd: int) -> Folding:
-    if not (1 <= pe <= unfolded.pe and 1 <= simd <= unfolded.simd):
-        raise RefusedError(
-            f"{unfolded.layer.name} takes a PE of 1 to {unfolded.pe} and a SIMD of 1 to {unfolded.simd}, "
-            f"not {pe} and {simd}."
-        )
-    return replace(unfolded, pe=pe, simd=simd)
-
-
-def _cheapest(unfolded: Folding, budget: int) -> Folding:
-    outputs, inputs = unfolded.pe, unfolded.simd
-    pes = {beats_for(outputs, rows) for rows in range(1, min(outputs, budget) + 1)}
-    if not unfolded.packing:
-        return replace(unfolded, pe=min(pes), simd=min(pes))
-    options = [replace(unfolded, pe=pe, simd=beats_for(inputs, budget // beats_for(outputs, pe))) for pe in pes]
-    # Each PE has a requantiser and an accumulator besides its MACs.
-    return min(options, key=lambda option: (option.multipliers, option.pe * (option.simd + 4), option.pe))
-
-
-def _check_size(foldings: Mapping[str, Folding], weights: int, ii: int) -> None:
+def _too_wide(foldings: Foldings) -> str | None:
     macs = sum(folding.pe * folding.simd for folding in foldings.values() if folding.packing)
     if macs > MAX_MACS:
-        raise RefusedError(
-            f"An II of {ii} needs {macs:,} MACs a cycle, and the limit is {MAX_MACS:,}. "
-            f"Ask for an II of about {max(ii, weights // MAX_MACS) + 1} or more."
-        )
+        return f"needs {macs:,} MACs a cycle, and the limit is {MAX_MACS:,}"
     for name, folding in foldings.items():
-        bits = max(folding.pe * folding.output.width, folding.simd * sum(x.format.width for x in folding.inputs))
-        if bits > MAX_BEAT_BITS:
+        taken = sum(folding.lanes(way) * x.format.width for way, x in enumerate(folding.inputs))
+        if (bits := max(folding.pe * folding.output.width, taken)) > MAX_BEAT_BITS:
+            return f"needs beats of {bits:,} bits in {name}, and the limit is {MAX_BEAT_BITS:,}"
+    return None
+
+
+def _beats(foldings: Foldings) -> int:
+    # A window that shifts also moves the padding along.
+    return sum(
+        (f.frame_cycles if f.at_once else f.beats_out) + sum(map(f.beats_in, range(len(f.inputs))))
+        for f in foldings.values()
+    )
+
+
+def _multipliers(foldings: Foldings) -> int:
+    return sum(folding.multipliers for folding in foldings.values())
+
+
+def _key(foldings: Foldings) -> tuple[tuple[int, int], ...]:
+    return tuple((folding.pe, folding.simd) for folding in foldings.values())
+
+
+class _Search:
+    """Tries foldings with FIFOs of no limit."""
+
+    def __init__(self, network: Network, pack: bool, fixed: Mapping[str, tuple[int, int]]) -> None:
+        if network.input.length is None:
+            raise RefusedError("A folded circuit takes vectors and frames, and this network runs on a stream.")
+        check_weights(sum(layer.op.weights.size for layer in network.layers if isinstance(layer.op, Dense)))
+        self.folder = Folder(network, pack, fixed)
+        self._met: dict[object, bool] = {}
+
+    def _evenly(self, budget: int) -> Budgets:
+        return dict.fromkeys(self.folder.unfolded, budget)
+
+    def _simulate(self, foldings: Foldings) -> Simulation:
+        if (beats := _beats(foldings)) > MAX_BEATS:
             raise RefusedError(
-                f"{name} needs beats of {bits:,} bits, and the limit is {MAX_BEAT_BITS:,}. Raise the II."
+                f"An inference would move {beats:,} beats through the layers, and the limit is {MAX_BEATS:,}. "
+                "Ask for a smaller II, which widens the beats, or use shorter frames."
             )
+        return simulate(self.folder.network, foldings, {})
 
+    def quickest(self, foldings: Foldings, met: int | None = None) -> Timetable:
+        """At the least II that `foldings` reach. They may be known to reach `met`."""
+        simulation, slowest = self._simulate(foldings), max(folding.frame_cycles for folding in foldings.values())
+        known = met or slowest
+        while not met and not simulation.timetable(known):
+            known *= 2
+        table = simulation.timetable(nearest(slowest, known, lambda ii: simulation.timetable(ii) is not None))
+        assert table
+        return table
 
-def simulate(network: Network, foldings: dict[str, Folding], depths: Depths, ii: int) -> list[int] | None:
-    """The schedule of the output, if the circuit of network.py keeps one at this II with these FIFOs."""
-    model = TokenModel(ii)
-    links: dict[str, Beats] = {}
+    def default(self) -> Foldings:
+        folder = self.folder
+        macs = sum(f.pe * f.simd * f.length for f in folder.unfolded.values() if f.packing)
+        budget = max(
+            beats_for(max(macs, 1), DEFAULT_MACS),
+            *(vector.length or 1 for vector in folder.network.vectors.values()),
+            *(DEFAULT_STEP_CYCLES * folder.unfolded[name].length for name in folder.looped),
+        )
+        if folder.fixed:
+            budget = max(folding.frame_cycles for folding in folder.fixed.values())
+        # No layer need be faster than the one that cannot keep to the budget.
+        budget = max(budget, *(folding.frame_cycles for folding in folder.fold(self._evenly(budget)).values()))
+        if fault := _too_wide(foldings := folder.fold(self._evenly(budget))):
+            raise RefusedError(f"An II of {budget:,} {fault}. Ask for a larger II.")
+        return foldings
 
-    def distribute(source: str, beats: Beats) -> None:
-        readers, size = network.readers(source), network.vectors[source].size
-        for (name, way), branch in zip(
-            readers, model.fork(beats, len(readers)) if readers[1:] else [beats], strict=False
-        ):
-            lanes = source_lanes(network, foldings, source), foldings[name].simd
-            converted = branch if lanes[0] == lanes[1] else model.converter(branch, size, *lanes)
-            links[link_name(name, way)] = model.fifo(converted, depths.get(link_name(name, way)))
+    def meeting(self, ii: int) -> Foldings:
+        folder = self.folder
+        for folding in folder.fixed.values():
+            if (cycles := folding.frame_cycles) > ii:
+                raise RefusedError(f"With pe={folding.pe} and simd={folding.simd} the II is {cycles}, above {ii}.")
+        budgets = self._evenly(ii)
+        if self._meets(budgets, ii):
+            return folder.fold(budgets)
+        # A recurrence waits for its pipelines on every step, and a width converter can need a cycle more than the
+        # layers on either side of it. So all the layers are made faster, and then each kind slower again if it can be.
+        if not self._meets(self._evenly(self._least_budget), ii):
+            raise RefusedError(f"An II of {ii} {self._obstacle(ii)}. The best II is {self.best_ii()}.")
+        tight = nearest(ii, min(self._least_budget, ii), lambda budget: self._meets(self._evenly(budget), ii))
+        budgets = self._evenly(tight)
+        if folder.looped:
+            budgets = self._relaxed(budgets, [name for name in budgets if name not in folder.looped], ii)
+        kinds: defaultdict[object, list[str]] = defaultdict(list)
+        for name, f in sorted(folder.fold(budgets).items(), key=lambda item: -item[1].multipliers):
+            if f.multipliers:
+                kinds[name in folder.looped, type(f.layer.op), f.length, f.inputs[0].size, f.sums.size].append(name)
+        for names in kinds.values():
+            relaxed = self._relaxed(budgets, names, ii)
+            if _multipliers(folder.fold(relaxed)) < _multipliers(folder.fold(budgets)):
+                budgets = relaxed
+        return folder.fold(budgets)
 
-    x = y = model.stream(beats_for(network.input.size, source_lanes(network, foldings, INPUT)))
-    distribute(INPUT, x)
-    for name, folding in foldings.items():
-        inputs = [links[link_name(name, way)] for way in range(len(folding.inputs))]
-        if folding.packing:
-            # The first row is worked on as the input arrives, and the others from the copy that is kept of it.
-            finished = [inputs[0].taken[-1]]
-            for _ in range(folding.rows - 1):
-                finished.append(model.event())
-                model.after(finished[-1], finished[-2], folding.columns)
-            model.after(inputs[0].taken[0], finished[-1], 1, frames=1)
-        else:
-            finished = model.join(inputs).taken
-        y = model.outlet(finished, folding.delay, depths.get(name))
-        distribute(name, y)
-    return model.schedule(x, y)
+    def _meets(self, budgets: Budgets, ii: int) -> bool:
+        foldings = self.folder.fold(budgets)
+        if (key := (ii, _key(foldings))) not in self._met:
+            possible = not _too_wide(foldings) and all(folding.frame_cycles <= ii for folding in foldings.values())
+            self._met[key] = possible and self._simulate(foldings).timetable(ii) is not None
+        return self._met[key]
 
+    def _relaxed(self, budgets: Budgets, names: list[str], ii: int) -> Budgets:
+        """`budgets`, with as much more for `names` as still meets the II."""
+        if not names:
+            return budgets
+        most = nearest(ii, budgets[names[0]], lambda budget: self._meets(budgets | dict.fromkeys(names, budget), ii))
+        return budgets | dict.fromkeys(names, most)
 
-def _size_fifos(network: Network, foldings: dict[str, Folding], ii: int) -> Plan:
-    """Shrinks one FIFO after another as far as it costs no cycle, until none can shrink."""
-    schedule = simulate(network, foldings, {}, ii)
-    assert schedule
-    frames = schedule[-1] // ii + 2
-    # Each FIFO's least depth, and a depth that has room for every frame in flight.
-    ranges: dict[str, range] = {}
-    for name, folding in foldings.items():
-        for way, source in enumerate(folding.layer.inputs):
-            # Forks and joins lengthen the paths of valid and ready, so a FIFO always cuts those.
-            least = len(folding.inputs) > 1 or len(network.readers(source)) > 1
-            ranges[link_name(name, way)] = range(least, frames * beats_for(folding.inputs[way].size, folding.simd) + 1)
-    ranges |= {name: range(1, frames * folding.rows + 1) for name, folding in foldings.items()}
-    depths: dict[str, int] = {}
+    @cached_property
+    def _least_budget(self) -> int:
+        """That of the fastest foldings that are within the limits."""
 
-    def keeps(name: str, depth: int) -> bool:
-        nonlocal schedule
-        trial = simulate(network, foldings, depths | {name: depth}, ii)
-        if not (trial and schedule and all(new <= old for new, old in zip(trial, schedule, strict=True))):
-            return False
-        depths[name], schedule = depth, trial
-        return True
+        def fault(budget: int) -> str | None:
+            return _too_wide(self.folder.fold(self._evenly(budget)))
 
-    # A link with no FIFO at all is a cycle shorter, so that is tried everywhere before any depth is settled.
-    for name, options in ranges.items():
-        keeps(name, options.start)
-    settled = None
-    while settled != depths:
-        settled = dict(depths)
-        for name, options in ranges.items():
-            if name not in depths:
-                bisect_left(range(1, options.stop), True, key=partial(keeps, name))
-            elif depths[name] > options.start:
-                keeps(name, depths[name] - 1)
-    return Plan(network, foldings, {name: depths[name] for name in ranges}, ii, tuple(schedule))
+        serial = max(f.length * f.pe * f.simd for f in self.folder.unfolded.values())
+        if fault(serial):
+            raise RefusedError(f"At any II, the network {fault(serial)}.")
+        return nearest(1, serial, lambda budget: not fault(budget))
+
+    def best_ii(self) -> int:
+        return self.quickest(self.folder.fold(self._evenly(self._least_budget))).ii
+
+    def _obstacle(self, ii: int) -> str:
+        if fault := _too_wide(self.folder.fold(self._evenly(ii))):
+            return fault
+        if self.folder.looped:
+            return "is out of reach, as each step of a recurrence waits for the one before"
+        if self.folder.fixed:
+            return "is out of reach with the PE and SIMD that were set"
+        return "is out of reach, as a layer works on one position a cycle at most"

@@ -25,7 +25,7 @@ class Stage(wiring.Component):
     def __init__(self, folding: Folding, depth: int) -> None:
         self.folding, self.depth = folding, depth
         inputs = {
-            f"i{way}": In(stream.Signature(beat_layout(vector.format, folding.simd)))
+            f"i{way}": In(stream.Signature(beat_layout(vector.format, folding.lanes(way))))
             for way, vector in enumerate(folding.inputs)
         }
         super().__init__({**inputs, "o": Out(stream.Signature(beat_layout(folding.output, folding.pe)))})
@@ -37,6 +37,11 @@ class Stage(wiring.Component):
 
     def sums(self, m: Module, p: Pipeline) -> Sequence[Term]:
         raise NotImplementedError
+
+    def moved(self, values: Sequence[Value], cycle: int) -> list[Term]:
+        """The sums of a stage that only moves values, which are there on `cycle`."""
+        each = self.folding.sums.format
+        return [Term(value, each, cycle, name=f"pe{pe}_moved", loose=True) for pe, value in enumerate(values)]
 
     def row_after(self, m: Module, cycles: int) -> Value:
         """`row`, that many cycles later."""

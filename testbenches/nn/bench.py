@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trigforge.golden.formats import Ints
+from trigforge.golden.nn.operations import Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.ports import Channel
@@ -20,25 +21,35 @@ from trigforge.testbenches.script import Difference, Exactly, Script, Step
 CHUNK = 1 << 17
 
 
-def vector_beats(vectors: Ints, lanes: int) -> Beats:
-    """Rows as beats of `lanes` elements, with zeros in the spare lanes."""
-    count, beats = len(vectors), beats_for(vectors.shape[1], lanes)
-    data = np.zeros((count, beats * lanes), vectors.dtype)
-    data[:, : vectors.shape[1]] = vectors
+def row_size(vector: Vector) -> int:
+    """The elements of one inference."""
+    return vector.size * (vector.length or 1)
+
+
+def vector_beats(vectors: Ints, lanes: int, length: int = 1) -> Beats:
+    """Rows of `length` vectors as beats of `lanes` elements. Each vector begins a beat, and spare lanes are zero."""
+    count, size = len(vectors), vectors.shape[1] // length
+    data = np.zeros((count * length, beats_for(size, lanes) * lanes), vectors.dtype)
+    data[:, :size] = vectors.reshape(-1, size)
+    beats = length * beats_for(size, lanes)
     return {"data": data.reshape(-1, lanes), "last": np.tile(np.arange(beats) == beats - 1, count)}
 
 
 @dataclass(frozen=True)
 class _Vectors(Exactly):
-    """Names a wrong element by its place in the vector, not by its lane."""
+    """Names a wrong element by its place in the vector, and in a frame by its position too, not by its lane."""
+
+    length: int = 1
 
     def compare(self, channel: Channel, actual: Words, *, complete: bool) -> Difference | None:
         wrong = super().compare(channel, actual, complete=complete)
         if wrong is None or not wrong.element.startswith("data["):
             return wrong
         total, lanes = self.beats["data"].shape
-        index = wrong.beat % (total // self.events) * lanes + int(wrong.element[len("data[") : -1])
-        return replace(wrong, element=f"{channel.name}[{index}]")
+        position, beat = divmod(wrong.beat % (total // self.events), total // self.events // self.length)
+        index = beat * lanes + int(wrong.element[len("data[") : -1])
+        place = f"[{position}][{index}]" if self.length > 1 else f"[{index}]"
+        return replace(wrong, element=channel.name + place)
 
 
 class NetworkBench:
@@ -50,25 +61,30 @@ class NetworkBench:
         self.saturated: Counter[str] = Counter()
 
     def script(self) -> Script:
-        return Script(self._steps(), "x", "y", len(self.x), linger=self.plan.schedule[-1] + 2)
+        return Script(self._steps(), "x", "y", len(self.x), linger=self.plan.drain + 2)
 
     def _steps(self) -> Iterator[Step]:
         plan, network = self.plan, self.plan.network
-        rows = max(CHUNK // max(plan.ii, *(vector.size for vector in network.vectors.values())), 1)
+        lengths = {name: vector.length or 1 for name, vector in network.vectors.items()}
+        rows = max(CHUNK // max(plan.ii, *map(row_size, network.vectors.values())), 1)
         self.saturated.clear()
         for start in range(0, len(self.x), rows):
             golden = network.evaluate(self.x[start : start + rows])
             self.saturated.update(golden.saturated)
-            beats = {name: vector_beats(values, plan.lanes(name)) for name, values in golden.values.items()}
+            beats = {
+                name: vector_beats(values, plan.lanes(name), lengths[name]) for name, values in golden.values.items()
+            }
             starts = plan.ii * np.arange(start, start + len(golden.values[INPUT]))
             send = {"x": beats.pop(INPUT)}
-            expect = {"y": _Vectors(beats.pop(network.output), np.add.outer(starts, plan.schedule).ravel())}
-            expect |= {name: _Vectors(inner) for name, inner in beats.items()}
-            yield Step(send, expect, bound=len(starts) * plan.ii + (plan.schedule[-1] + 1) * (start == 0))
+            schedule = np.add.outer(starts, plan.schedule).ravel()
+            expect = {"y": _Vectors(beats.pop(network.output), schedule, lengths[network.output])}
+            expect |= {name: _Vectors(inner, length=lengths[name]) for name, inner in beats.items()}
+            yield Step(send, expect, bound=len(starts) * plan.ii + (plan.drain + 1) * (start == 0))
 
     def outputs(self, run: Run) -> Ints | None:
         """The rows that the Verilog put out, or None unless it put out just as many as it should."""
         network, trace = self.plan.network, run.traces["y"]
         if trace.beats != len(self.x) * len(self.plan.schedule):
             return None
-        return trace.received()["data"].reshape(len(self.x), -1)[:, : network.vectors[network.output].size]
+        y = network.vectors[network.output]
+        return trace.received()["data"].reshape(len(self.x), y.length or 1, -1)[..., : y.size].reshape(len(self.x), -1)

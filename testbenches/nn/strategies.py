@@ -1,16 +1,20 @@
 """Hypothesis strategies for formats, steps, whole networks, their plans and their inputs."""
 
+from collections.abc import Callable
+
 import numpy as np
 from hypothesis import strategies as st
 
 from trigforge.golden.formats import Format, Ints, exact
 from trigforge.golden.nn.graph import Layer, Network
-from trigforge.golden.nn.operations import Dense, Operation, Sum, Vector
-from trigforge.golden.nn.steps import Scale, Step, Thresholds
+from trigforge.golden.nn.operations import Concat, Dense, Operation, Previous, Product, Sum, Vector, Window
+from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
+from trigforge.hdl_gen.nn.foldings import Folder, lane_choices
 from trigforge.hdl_gen.nn.plan import Plan
-from trigforge.hdl_gen.nn.planner import plan_network
+from trigforge.hdl_gen.nn.planner import best_ii, plan_network
+from trigforge.testbenches.nn.bench import row_size
 
 
 def formats(widths: st.SearchStrategy[int] | None = None, *, narrow: bool = True) -> st.SearchStrategy[Format]:
@@ -31,15 +35,20 @@ def arrays(draw: st.DrawFn, values: Format, *shape: int) -> Ints:
 
 
 @st.composite
-def steps(draw: st.DrawFn, sums: Vector) -> Step:
-    """Steps that are scaled to the sums, so that their results are not all saturated."""
+def steps(draw: st.DrawFn, sums: Vector, target: Format | None = None) -> Step:
+    """Steps that are scaled to the sums, so that their results are not all saturated. A `target` fills its bits."""
     reach = sums.format.magnitude // draw(st.sampled_from([2, 1, 8])) + 2
-    if draw(st.booleans()):
+    kind = Scale if target else draw(st.sampled_from([Scale, Thresholds, Table, Scale]))
+    if kind is Table:
+        bits, values = draw(st.integers(0, 7)), draw(formats())
+        mirror = draw(st.sampled_from([0, -1, values.hi, values.hi + 1]))
+        return Table(draw(arrays(values, 1 << bits)), max(reach.bit_length() - bits, 0), mirror)
+    if kind is Thresholds:
         target = draw(formats(st.integers(1, 4)))
         levels = np.sort(draw(arrays(Format(-reach, reach), sums.size, target.hi - target.lo)), axis=1)
         return Thresholds(levels, draw(arrays(Format(0, draw(st.integers(0, 1))), sums.size)).astype(bool), target)
     overflow = draw(st.sampled_from(Overflow))
-    target = draw(formats(narrow=overflow is Overflow.SATURATE))
+    target = target or draw(formats(narrow=overflow is Overflow.SATURATE))
     gains = draw(st.sampled_from([Format(1, 1), Format(4, 4)]) | formats())
     reach *= gains.magnitude
     bits = max(reach.bit_length() - target.width, 0) + draw(st.integers(0, 2))
@@ -57,27 +66,110 @@ def steps(draw: st.DrawFn, sums: Vector) -> Step:
 
 
 @st.composite
-def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13) -> Network:
-    """Chains of layers, in which a sum may reach back to any earlier vector of its size."""
-    sizes = st.integers(1, most_size)
-    vectors, layers = {INPUT: Vector(draw(sizes), draw(formats()))}, []
-    for index in range(draw(st.integers(1, most_layers))):
-        name, before = list(vectors.items())[-1]
-        inputs = [name]
-        if draw(st.integers(0, 3)) < 3:
-            size = draw(sizes | st.sampled_from([vector.size for vector in vectors.values()]))
-            weights, bias = draw(arrays(draw(formats()), size, before.size)), draw(arrays(draw(formats()), size))
-            op: Operation = Dense(weights, bias)
+def windows(draw: st.DrawFn, length: int) -> Window:
+    """Flattens, picks, convolutions with any dilation and padding, and taps anywhere, in the frame or outside it."""
+    kind, stride = draw(st.integers(0, 5)), draw(st.integers(1, 2) | st.integers(1, 5))
+    if kind == 4:
+        return Window(draw(st.sampled_from([tuple(range(length)), (length - 1,), (0,)])), 1)
+    if kind == 5:
+        taps = draw(st.sets(st.integers(-length - 1, length + 1), min_size=1, max_size=4))
+        return Window(tuple(sorted(taps)), draw(st.integers(1, length + 1)), stride)
+    kernel, dilation = draw(st.integers(1, 4)), draw(st.integers(1, 3))
+    span = (kernel - 1) * dilation + 1
+    before, after = draw(st.integers(0, span - 1)), draw(st.integers(0, span - 1))
+    return Window(
+        tuple(range(-before, span - before, dilation)), max(before + length + after - span, 0) // stride + 1, stride
+    )
+
+
+class _Growing:
+    """A network whose every new layer reads the one before it, and perhaps earlier ones."""
+
+    def __init__(self, draw: st.DrawFn, first: Vector, sizes: st.SearchStrategy[int]) -> None:
+        self.draw, self.sizes, self.vectors = draw, sizes, {INPUT: first}
+        self.layers: list[Layer] = []
+
+    @property
+    def newest(self) -> tuple[str, Vector]:
+        return next(reversed(self.vectors.items()))
+
+    def add(self, op: Operation, *inputs: str, name: str | None = None, target: Format | None = None) -> None:
+        read, step = [self.vectors[source] for source in inputs], None
+        if isinstance(op, Dense | Sum | Product):
+            sums = op.result(read)
+            if target or sums.format.width > 40 or self.draw(st.integers(0, 4)) < 4:
+                step = self.draw(steps(sums, target))
+        self.layers.append(layer := Layer(name or f"layer{len(self.layers)}", inputs, op, step))
+        self.vectors[layer.name] = layer.result(read)
+
+    def _others(self, *, same_size: bool) -> st.SearchStrategy[str]:
+        _, newest = self.newest
+        alike = [name for name, vector in self.vectors.items() if vector.length == newest.length]
+        return st.sampled_from([name for name in alike if not same_size or self.vectors[name].size == newest.size])
+
+    def dense(self, size: int | None = None, name: str | None = None, target: Format | None = None) -> None:
+        draw, (source, before) = self.draw, self.newest
+        size = size or draw(self.sizes | st.sampled_from([vector.size for vector in self.vectors.values()]))
+        weights, bias = draw(arrays(draw(formats()), size, before.size)), draw(arrays(draw(formats()), size))
+        self.add(Dense(weights, bias), source, name=name, target=target)
+
+    def sum(self, *more: str, name: str | None = None, target: Format | None = None) -> None:
+        inputs = [self.newest[0], *more, *self.draw(st.lists(self._others(same_size=True), max_size=2))]
+        gains = tuple(self.draw(st.sampled_from([1, 2, -1, 3, -5])) for _ in inputs)
+        self.add(Sum(gains), *inputs, name=name, target=target)
+
+    def product(self) -> None:
+        self.add(Product(), self.newest[0], self.draw(self._others(same_size=True)))
+
+    def concat(self, *more: str) -> None:
+        others = list(more) or self.draw(st.lists(self._others(same_size=False), min_size=1, max_size=2))
+        self.add(Concat(), *self.draw(st.permutations([self.newest[0], *others])))
+
+    def window(self) -> None:
+        source, before = self.newest
+        self.add(self.draw(windows(before.length or 1)), source)
+
+    def recurrence(self) -> None:
+        """One or two states, which meet the input in a concatenation or a sum, and are each given by a later layer."""
+        draw, (source, before) = self.draw, self.newest
+        summed, states = draw(st.booleans()), {}
+        for _ in range(draw(st.integers(1, 2))):
+            vector = Vector(before.size if summed else draw(self.sizes), draw(formats(narrow=False)), before.length)
+            state = Previous(f"next{len(self.layers)}", vector, draw(st.sampled_from([1, 1, 1, 2, 3])))
+            self.add(state)
+            states[self.newest[0]] = state
+        (self.sum if summed else self.concat)(source, *list(states)[:-1])
+        for state in states.values():
+            for grow in draw(st.lists(st.sampled_from([self.dense, self.product, self.sum]), max_size=1)):
+                grow()
+            if self.newest[1].size == state.vector.size and draw(st.booleans()):
+                self.sum(name=state.of, target=state.vector.format)
+            else:
+                self.dense(state.vector.size, state.of, state.vector.format)
+
+
+@st.composite
+def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13, most_length: int = 9) -> Network:
+    """Chains of layers and recurrences, on vectors or frames. Sums, products and concatenations reach back."""
+    length = draw(st.integers(1, most_length)) if draw(st.integers(0, 2)) < 2 else 1
+    # Windows and concatenations make vectors several times as large.
+    sizes = st.integers(1, most_size if length == 1 else -(-most_size // 2))
+    net = _Growing(draw, Vector(draw(sizes), draw(formats()), length), sizes)
+    for _ in range(draw(st.integers(1, most_layers))):
+        kinds: list[Callable[[], None]] = [net.dense, net.dense, net.dense, net.sum, net.product, net.concat]
+        if net.newest[1].length != 1:
+            kinds = [net.window, net.recurrence, net.window, net.window, net.recurrence, *kinds[1:]]
+        if net.newest[1].size > 2 * most_size:
+            net.dense(draw(sizes))
         else:
-            alike = [other for other, vector in vectors.items() if vector.size == before.size]
-            inputs += draw(st.lists(st.sampled_from(alike), max_size=2))
-            op = Sum(tuple(draw(st.sampled_from([1, 2, -1, 3, -5])) for _ in inputs))
-        read = [vectors[source] for source in inputs]
-        sums = op.result(read)
-        step = draw(steps(sums)) if sums.format.width > 40 or draw(st.integers(0, 4)) < 4 else None
-        layers.append(layer := Layer(f"layer{index}", tuple(inputs), op, step))
-        vectors[layer.name] = layer.result(read)
-    return Network(vectors[INPUT], tuple(layers))
+            draw(st.sampled_from(kinds))()
+    return Network(net.vectors[INPUT], tuple(net.layers))
+
+
+@st.composite
+def targets(draw: st.DrawFn, network: Network, *, pack: bool = True) -> int:
+    """An II that `network` can reach: up to 60 cycles a position above the best."""
+    return best_ii(network, pack=pack) + draw(st.integers(0, 59) | st.integers(0, 59 * (network.input.length or 1)))
 
 
 @st.composite
@@ -85,14 +177,13 @@ def plans(draw: st.DrawFn, network: Network) -> Plan:
     """For a target II, or with any PE and SIMD in each layer."""
     pack = not draw(st.booleans()) or draw(st.booleans())
     if draw(st.booleans()):
-        return plan_network(network, draw(st.integers(1, 60)), pack=pack)
-    fixed = {}
-    for layer in network.layers:
-        pe = draw(st.integers(1, network.vectors[layer.name].size))
-        simd = draw(st.integers(1, network.inputs_of(layer)[0].size)) if isinstance(layer.op, Dense) else pe
-        fixed[layer.name] = pe, simd
+        return plan_network(network, draw(targets(network, pack=pack)), pack=pack)
+    fixed = {
+        name: (draw(st.sampled_from(lane_choices(unfolded))), draw(st.integers(1, unfolded.simd)))
+        for name, unfolded in Folder(network, pack, {}).unfolded.items()
+    }
     return plan_network(network, pack=pack, fixed=fixed)
 
 
 def inputs(vector: Vector, most_rows: int = 24) -> st.SearchStrategy[Ints]:
-    return st.integers(1, most_rows).flatmap(lambda rows: arrays(vector.format, rows, vector.size))
+    return st.integers(1, most_rows).flatmap(lambda rows: arrays(vector.format, rows, row_size(vector)))

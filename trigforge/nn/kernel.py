@@ -17,7 +17,7 @@ from trigforge.kernel import Arrays, Declared, Review
 from trigforge.nn.host import Host, input_rows
 from trigforge.nn.review import review_network
 from trigforge.settings import Count, Settings
-from trigforge.testbenches.nn.bench import NetworkBench
+from trigforge.testbenches.nn.bench import NetworkBench, row_size
 from trigforge.testbenches.run import Run
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class NetworkKernel:
         return NetworkCircuit(self.plan)
 
     def pieces(self, rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        step = max(PIECE // max(vector.size for vector in self.plan.network.vectors.values()), 1)
+        step = max(PIECE // max(map(row_size, self.plan.network.vectors.values())), 1)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     def decode(self, codes: Ints) -> Arrays:
@@ -74,16 +74,17 @@ class NetworkKernel:
 
     def workload(self, seed: int) -> Arrays:
         vector, rows = self.plan.network.input, min(max(WORKLOAD_CYCLES // self.plan.ii, 4), 256)
-        codes = np.random.default_rng(seed).integers(vector.format.lo, vector.format.hi + 1, (rows, vector.size))
+        codes = np.random.default_rng(seed).integers(vector.format.lo, vector.format.hi + 1, (rows, row_size(vector)))
         return {"x": np.concatenate([self._arrays(codes)["x"], *(arrays["x"] for arrays in self.corners().values())])}
 
     def corners(self) -> Mapping[str, Arrays]:
         network = self.plan.network
         ends: Format = network.input.format
-        corners = {"both ends of the format": np.array([[ends.lo], [ends.hi]]).repeat(network.input.size, axis=1)}
+        corners = {"both ends of the format": np.array([[ends.lo], [ends.hi]]).repeat(row_size(network.input), axis=1)}
         if isinstance(first := network.layers[0].op, Dense):
             weights = first.weights[np.abs(first.weights.astype(object)).sum(axis=1).argmax()]
-            corners["the largest sums"] = np.where([weights > 0, weights < 0], ends.hi, ends.lo)
+            matching = np.where([weights > 0, weights < 0], ends.hi, ends.lo)
+            corners["the largest sums"] = np.tile(matching, network.input.length or 1)
         return {name: self._arrays(codes) for name, codes in corners.items()}
 
     def stimuli(self) -> "SearchStrategy[Arrays]":
@@ -109,7 +110,7 @@ class _Bench(NetworkBench):
         return replace(
             review,
             outputs=None if codes is None else kernel.decode(codes),
-            panels=more.panels + review.panels,
+            panels=[*more.panels, *review.panels],
             facts=review.facts | more.facts,
             notes=review.notes + more.notes,
             failures=more.failures,

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trigforge.golden.nn.operations import Concat, Vector, Window
 from trigforge.golden.nn.walk import INPUT
-from trigforge.hdl_gen.nn.plan import Folding, link_name
+from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, store_name
 from trigforge.kernel import Review
 from trigforge.report.panels import Panel
 from trigforge.testbenches.nn.bench import NetworkBench
@@ -21,19 +22,23 @@ COLUMNS = {
     "multipliers": "Multipliers",
     "cycles": "Cycles",
     "fifo_depths": "FIFOs in, out",
+    "line_buffer": "Line buffer, beats",
     "saturated": "Saturated",
 }
+#: Columns that are left out when they are empty.
+OPTIONAL = ("origin", "line_buffer")
 
 
 def review_network(bench: NetworkBench, outside: int, host_steps: list[str], origins: Mapping[str, str]) -> Review:
     """`outside` counts the inputs that did not fit the input format."""
     plan, network = bench.plan, bench.plan.network
     layers = [_describe(bench, folding) | {"origin": origins.get(name)} for name, folding in plan.foldings.items()]
-    shown = [key for key in COLUMNS if key != "origin" or origins]
+    shown = [key for key in COLUMNS if key not in OPTIONAL or any(layer[key] for layer in layers)]
     ports: list[dict[str, Any]] = [
         {
             "name": port,
             "format": str(network.vectors[name].format),
+            "positions": network.vectors[name].length,
             "size": network.vectors[name].size,
             "lanes": plan.lanes(name),
         }
@@ -47,9 +52,14 @@ def review_network(bench: NetworkBench, outside: int, host_steps: list[str], ori
                 [str(layer[key]).strip("[]") if key == "fifo_depths" else layer[key] for key in shown]
                 for layer in layers
             ],
-            "Formats are signed or unsigned bits: input, weights, sum, output. Multipliers are as planned.",
+            "Formats are signed or unsigned bits: input, weights, sum, output. Multipliers are as planned. "
+            "A frame's shape is positions x elements, and cycles are for a whole inference.",
         ),
-        Panel("Ports", ("Port", "Format", "Elements", "Lanes a beat"), [list(port.values()) for port in ports]),
+        Panel(
+            "Ports",
+            ("Port", "Format", "Positions", "Elements", "Lanes a beat"),
+            [list(port.values()) for port in ports],
+        ),
         Panel("Left to the host", ("Step",), [(step,) for step in host_steps]),
     ]
     notes = []
@@ -72,20 +82,32 @@ def review_network(bench: NetworkBench, outside: int, host_steps: list[str], ori
     return Review(None, panels, facts, notes, stages=stages)
 
 
+def _shape(vector: Vector) -> str:
+    return str(vector.size) if vector.length == 1 else f"{vector.length} x {vector.size}"
+
+
+def _line_buffer(plan: Plan, folding: Folding) -> int | None:
+    if not isinstance(op := folding.layer.op, Window):
+        return None
+    return max(op.taps[-1], 0) - op.taps[0] + 1 if folding.at_once else plan.depths[store_name(folding.layer.name)]
+
+
 def _describe(bench: NetworkBench, folding: Folding) -> dict[str, Any]:
     name, depths, packing = folding.layer.name, bench.plan.depths, folding.packing
     taken = ", ".join(str(vector.format) for vector in folding.inputs)
     weighted = f" · {packing.weights}" if packing else ""
+    shapes = map(_shape, folding.inputs if isinstance(folding.layer.op, Concat) else folding.inputs[:1])
     return {
         "name": name,
-        "shape": f"{folding.inputs[0].size} → {folding.sums.size}",
+        "shape": f"{', '.join(shapes)} → {_shape(folding.sums)}",
         "formats": f"{taken}{weighted} → {folding.sums.format} → {folding.output}",
         "step": folding.layer.step.form if folding.layer.step else "none",
         "pe": folding.pe,
         "simd": folding.simd,
         "macs_per_multiplier": min(packing.lanes, folding.pe) if packing else None,
         "multipliers": folding.multipliers,
-        "cycles": folding.cycles,
+        "cycles": folding.frame_cycles,
         "fifo_depths": [*(depths[link_name(name, way)] for way in range(len(folding.inputs))), depths[name]],
+        "line_buffer": _line_buffer(bench.plan, folding),
         "saturated": bench.saturated[name],
     }

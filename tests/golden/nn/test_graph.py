@@ -47,8 +47,9 @@ def test_every_layer_stays_in_its_format_and_small_types_lose_nothing(data):
         allowed, found = network.vectors[layer.name].format, Format.covering(values[layer.name])
         assert allowed.lo <= found.lo and found.hi <= allowed.hi
         if layer.step:
-            sums = layer.op.apply([values[name] for name in layer.inputs], network.inputs_of(layer))
-            assert layer.step.apply(sums, signed(400))[0].tolist() == values[layer.name].tolist()
+            read = [values[name].reshape(len(x), network.vectors[name].length, -1) for name in layer.inputs]
+            sums = layer.op.apply(read, network.inputs_of(layer))
+            assert layer.step.apply(sums, signed(400))[0].reshape(len(x), -1).tolist() == values[layer.name].tolist()
 
 
 def test_a_tie_that_rounds_up_into_saturation_is_counted():

@@ -15,6 +15,7 @@ from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.nn.packing import choose_packing
 from trigforge.hdl_gen.nn.planner import plan_network
 from trigforge.nn.seeded import seeded_network
+from trigforge.testbenches.nn.bench import row_size
 from trigforge.testbenches.nn.strategies import arrays, networks, plans
 
 NARROW = Format(-7, 7)
@@ -24,7 +25,7 @@ NARROW = Format(-7, 7)
 @given(st.data())
 def test_any_network_in_any_folding_equals_its_model_and_keeps_its_schedule(data):
     network = data.draw(networks(most_size=9))
-    x = data.draw(arrays(network.input.format, 40, network.input.size))
+    x = data.draw(arrays(network.input.format, 40, row_size(network.input)))
     assert (
         hardware_outputs(data.draw(plans(network)), x).tolist() == network.evaluate(x).values[network.output].tolist()
     )

@@ -12,10 +12,11 @@ from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Dense, Sum, Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.network import NetworkCircuit
-from trigforge.hdl_gen.nn.planner import plan_network, simulate
+from trigforge.hdl_gen.nn.planner import plan_network
+from trigforge.hdl_gen.nn.timing import simulate
 from trigforge.nn.seeded import seeded_network
 from trigforge.testbenches.nn.bench import NetworkBench
-from trigforge.testbenches.nn.strategies import networks
+from trigforge.testbenches.nn.strategies import networks, targets
 from trigforge.testbenches.run import play
 
 
@@ -34,13 +35,17 @@ def test_no_folding_meets_the_ii_with_fewer_multipliers(ii, pack):
 
 
 @settings(max_examples=60)
-@given(networks(), st.integers(1, 50))
-def test_any_ii_is_met_and_no_fifo_could_be_smaller(network, ii):
+@given(st.data())
+def test_any_ii_is_met_and_no_fifo_could_be_smaller(data):
+    network = data.draw(networks())
+    ii = data.draw(targets(network))
     plan = plan_network(network, ii)
     assert plan.ii <= ii
     for name, depth in plan.depths.items():
         if depth > 1:
-            assert simulate(network, plan.foldings, plan.depths | {name: depth - 1}, plan.ii) != list(plan.schedule)
+            assert not simulate(network, plan.foldings, plan.depths | {name: depth - 1}).timetable(
+                plan.ii, plan.schedule
+            )
 
 
 def residual():

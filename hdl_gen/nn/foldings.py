@@ -1,0 +1,102 @@
+"""Chooses how each layer is folded, given the cycles that it may take for a frame."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Format
+from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
+from trigforge.golden.nn.walk import groups
+from trigforge.hdl_gen.nn.packing import Packing, choose_packing
+from trigforge.hdl_gen.nn.plan import Folding, sources_of
+from trigforge.hdl_gen.vectors import beats_for
+
+
+class Folder:
+    """The foldings of one network's layers. `fixed` sets the PE and SIMD of some."""
+
+    def __init__(self, network: Network, pack: bool, fixed: Mapping[str, tuple[int, int]]) -> None:
+        self.network = network
+        self.unfolded = {layer.name: _unfolded(network, layer, pack) for layer in network.layers}
+        self.fixed = {name: _fixed(self.unfolded[name], *fixed[name]) for name in self.unfolded if name in fixed}
+        #: The layers that lie in a recurrence.
+        self.looped = {layer.name for group in groups(network.layers) if group[1:] for layer in group}
+        # A folding works out its pipeline's delay only once, so each is kept.
+        self._made: dict[tuple[str, int, int], Folding] = {}
+
+    def fold(self, budgets: Mapping[str, int]) -> dict[str, Folding]:
+        """The cheapest folding of each layer within its budget of cycles a frame, or its fastest if there is none."""
+        chosen = dict(self.fixed)
+        free = {name: unfolded for name, unfolded in self.unfolded.items() if name not in chosen}
+
+        def arriving(unfolded: Folding) -> int:
+            """In a recurrence every cycle counts, so what costs no multiplier keeps up with what feeds it."""
+            if unfolded.layer.name not in self.looped or unfolded.multipliers:
+                return 1
+            return max((chosen[source].pe for source in unfolded.sources if source in chosen), default=1)
+
+        for name, unfolded in free.items():
+            cycles = max(budgets[name] // unfolded.length, 1)
+            if unfolded.packing:
+                chosen[name] = self._cheapest(unfolded, cycles)
+            elif not isinstance(unfolded.layer.op, Concat | Previous | Window):
+                chosen[name] = self._with(unfolded, max(beats_for(unfolded.pe, cycles), arriving(unfolded)))
+        for name, unfolded in free.items():
+            if isinstance(unfolded.layer.op, Previous):
+                cycles = max(budgets[name] // unfolded.length, 1)
+                chosen[name] = self._with(unfolded, max(beats_for(unfolded.pe, cycles), arriving(unfolded)))
+        # A window or a concatenation that is as wide as its readers spares them a FIFO.
+        for name, unfolded in reversed(free.items()):
+            if name not in chosen:
+                options = [self._with(unfolded, pe) for pe in lane_choices(unfolded)]
+                widest = max(option.pe for option in options if not option.at_once)
+                read = [chosen[reader].lanes(way) for reader, way in self.network.readers(name) if reader in chosen]
+                wanted = max(min(max(read, default=1), widest), arriving(unfolded))
+                chosen[name] = min(
+                    options, key=lambda f: (max(f.frame_cycles, budgets[name]), max(wanted - f.pe, 0), f.pe)
+                )
+        return {name: chosen[name] for name in self.unfolded}
+
+    def _with(self, unfolded: Folding, pe: int, simd: int | None = None) -> Folding:
+        key = unfolded.layer.name, pe, simd or min(pe, unfolded.simd)
+        if key not in self._made:
+            self._made[key] = replace(unfolded, pe=pe, simd=key[2])
+        return self._made[key]
+
+    def _cheapest(self, unfolded: Folding, cycles: int) -> Folding:
+        outputs, inputs = unfolded.pe, unfolded.simd
+        pes = {beats_for(outputs, rows) for rows in range(1, min(outputs, cycles) + 1)}
+        options = [self._with(unfolded, pe, beats_for(inputs, cycles // beats_for(outputs, pe))) for pe in pes]
+        # Each PE has a requantiser and an accumulator besides its MACs.
+        return min(options, key=lambda option: (option.multipliers, option.pe * (option.simd + 4), option.pe))
+
+
+def lane_choices(unfolded: Folding) -> list[int]:
+    """The PEs that a layer can have. A beat holds all the taps or inputs, or lies within one of them."""
+    op, sizes = unfolded.layer.op, [vector.size for vector in unfolded.inputs]
+    if not isinstance(op, Window | Concat):
+        return list(range(1, unfolded.pe + 1))
+    # Spare lanes are allowed only at the end of a vector.
+    divided = sizes if isinstance(op, Window) else sizes[:-1]
+    within = [pe for pe in range(1, sizes[0] + 1) if not any(size % pe for size in divided)]
+    return sorted({*within, unfolded.pe})
+
+
+def _unfolded(network: Network, layer: Layer, pack: bool) -> Folding:
+    inputs, packing = tuple(network.vectors[name] for name in sources_of(layer)), None
+    if isinstance(layer.op, Dense):
+        packing = (choose_packing if pack else Packing)(inputs[0].format, Format.covering(layer.op.weights, 0))
+    sums = network.sums[layer.name]
+    return Folding(layer, inputs, sums, sums.size, inputs[0].size, packing)
+
+
+def _fixed(unfolded: Folding, pe: int, simd: int) -> Folding:
+    name = unfolded.layer.name
+    if not (1 <= pe <= unfolded.pe and 1 <= simd <= unfolded.simd):
+        raise RefusedError(
+            f"{name} takes a PE of 1 to {unfolded.pe} and a SIMD of 1 to {unfolded.simd}, not {pe} and {simd}."
+        )
+    if pe not in (choices := lane_choices(unfolded)):
+        raise RefusedError(f"{name} takes a PE of {', '.join(map(str, choices))}, not {pe}.")
+    return replace(unfolded, pe=pe, simd=simd if unfolded.packing else min(pe, unfolded.simd))

@@ -1,0 +1,89 @@
+"""The token model of the circuit in network.py, stage by stage."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from trigforge.golden.nn.graph import Network
+from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
+from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.nn.plan import Folding, link_name, source_lanes, store_name
+from trigforge.hdl_gen.tokens import Beats, Events, Simulation, TokenModel, earlier
+
+
+def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[str, int]) -> Simulation:
+    """A FIFO that `depths` leaves out has no limit."""
+    model = TokenModel(depths)
+    links: dict[str, Beats] = {}
+
+    def distribute(source: str, beats: Beats) -> Beats:
+        """Feeds the layers that read `source`. The last branch, which this returns, is the output's if it has one."""
+        readers, size = network.readers(source), network.vectors[source].size
+        ways = len(readers) + (source == network.output)
+        branches = model.fork(beats, ways) if ways > 1 else [beats]
+        for (name, way), branch in zip(readers, branches, strict=False):
+            lanes = source_lanes(network, foldings, source), foldings[name].lanes(way)
+            converted = branch if lanes[0] == lanes[1] else model.converter(branch, size, *lanes)
+            links[link_name(name, way)] = model.fifo(link_name(name, way), converted)
+        return branches[-1]
+
+    first, way = network.readers(INPUT)[0]
+    x = y = model.source(foldings[first].beats_in(way))
+    distribute(INPUT, x)
+    states: dict[str, Events] = {}
+    for name, folding in foldings.items():
+        if isinstance(folding.layer.op, Previous):
+            finished = states[name] = model.in_turn(model.events(folding.beats_out))
+        else:
+            finished = _work(model, folding, [links[link_name(name, way)].taken for way in range(len(folding.inputs))])
+        y = distribute(name, model.outlet(name, finished, folding.delay))
+    # What a state is of comes after it.
+    for name, finished in states.items():
+        passed = finished[foldings[name].zero_beats :]
+        model.together(links[link_name(name, 0)].taken[: len(passed)], passed)
+        model.after(finished[:1], x.taken[:1], 1)
+        model.queue(store_name(name), x.taken[:1], finished[-1:])
+    return Simulation(model, x, y)
+
+
+def _work(model: TokenModel, folding: Folding, taken: Sequence[Events]) -> Events:
+    """The last cycle of work on each output beat, from the taking of each input's beats."""
+    op = folding.layer.op
+    if isinstance(op, Dense):
+        return _mvau(model, folding, taken[0].reshape(folding.length, -1))
+    if isinstance(op, Window):
+        return (_shift_window if folding.at_once else _ring_window)(model, folding, op, taken[0])
+    if isinstance(op, Concat) and not folding.at_once:
+        return model.in_turn(np.hstack([beats.reshape(folding.length, -1) for beats in taken]).ravel())
+    for other in taken[1:]:
+        model.together(other, taken[0])
+    return taken[0]
+
+
+def _mvau(model: TokenModel, folding: Folding, taken: Events) -> Events:
+    # The first row is worked on as the input arrives, and the others from the copy that is kept of it.
+    replayed = model.events(folding.length * (folding.rows - 1)).reshape(folding.length, folding.rows - 1)
+    finished = np.hstack([taken[:, -1:], replayed])
+    model.after(replayed, finished[:, :-1], folding.columns)
+    model.after(taken[:, 0], earlier(finished[:, -1], 1), 1)
+    return finished.ravel()
+
+
+def _ring_window(model: TokenModel, folding: Folding, op: Window, written: Events) -> Events:
+    each = folding.rows // len(op.taps)
+    origins = op.stride * each * np.arange(folding.length)
+    places = np.add.outer(origins, np.add.outer(each * np.array(op.taps), np.arange(each)).ravel())
+    read, freed = (model.in_turn(model.events(count)) for count in (places.size, len(written)))
+    model.after(read, written[places.clip(0, len(written) - 1)], 1)
+    # A beat is freed once the reader has passed it, unless the next window may come back to it.
+    needed = places.copy()
+    needed[:-1] = np.minimum(places[:-1], places[1:, :1])
+    model.after(freed, earlier(read, np.searchsorted(needed.ravel(), np.arange(len(written)), "right") - 1), 1)
+    model.after(freed, written, 1)
+    model.queue(store_name(folding.layer.name), written, freed)
+    return read
+
+
+def _shift_window(model: TokenModel, folding: Folding, op: Window, taken: Events) -> Events:
+    shifts = model.in_turn(np.append(taken, model.events(folding.frame_cycles - len(taken))))
+    return shifts[max(op.taps[-1], 0) :: op.stride][: folding.length]

@@ -1,0 +1,213 @@
+"""A tensor as an array that says where each of its elements comes from, and the layers that bring those together.
+
+Shape operators only move such elements about and constants only change their gains and offsets, so neither makes a
+layer. Layers are made when an operator needs its operand as a matrix of positions x features.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from trigforge.golden.formats import Ints
+from trigforge.golden.nn.operations import Concat, Sum, Vector, Window
+from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.real_draft import LINEAR, Activation, Draft, Scale, Sized, check_size
+from trigforge.importers.real_graph import REAL, RealDense
+from trigforge.importers.tensors import Floats
+
+#: `gain * source[position, channel] + offset`. Sources are numbered from 1, and number 0 is zero everywhere.
+ELEMENT = np.dtype([("source", "i4"), ("position", "i4"), ("channel", "i4"), ("gain", "f8"), ("offset", "f8")])
+Elements = NDArray[Any]
+
+
+class MisfitError(ValueError):
+    """No sliding window gives these positions and features."""
+
+    def __init__(self) -> None:
+        super().__init__("its operand mixes positions and channels, or has constants that differ between positions")
+
+
+def as_elements(value: NDArray[Any]) -> Elements:
+    if value.dtype == ELEMENT:
+        return value
+    elements = np.zeros(value.shape, ELEMENT)
+    elements["offset"] = value
+    return elements
+
+
+def affine(x: Elements, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Elements:
+    shape = np.broadcast_shapes(x.shape, np.shape(gain), np.shape(offset))
+    check_size(int(np.prod(shape)), "A tensor")
+    y = np.broadcast_to(x, shape).copy()
+    y["gain"], y["offset"] = y["gain"] * gain, y["offset"] * gain + offset
+    if not (np.isfinite(y["gain"]).all() and np.isfinite(y["offset"]).all()):
+        raise ValueError("it gives values that are not finite")
+    return y
+
+
+def _is_plain(x: Elements) -> bool:
+    return bool((x["gain"] == 1).all() and not x["offset"].any())
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """A matrix whose features are `gain * part[columns] + offset`."""
+
+    part: str
+    size: int
+    columns: Ints
+    gain: Floats
+    offset: Floats
+
+    def absorb(self, weights: Floats, bias: Floats) -> tuple[Floats, Floats]:
+        """Weights and biases for the features, restated for the part."""
+        check_size(len(weights) * self.size, "A layer")
+        spread = np.zeros((self.size, len(weights)))
+        np.add.at(spread, self.columns, (weights * self.gain).T)
+        return spread.T.copy(), bias + weights @ self.offset
+
+
+class Gatherer:
+    """Adds layers to a draft. `layout` gives the model's flat input index at each position and channel."""
+
+    def __init__(self, layout: Ints, *, one_input_gain: bool) -> None:
+        self.layout, self._one_input_gain = layout, one_input_gain
+        self.draft = Draft(Vector(layout.shape[1], REAL, len(layout)))
+        self.sources = ["", INPUT]
+        #: The host's gains and offsets. They are those that the input has when a layer first reads it.
+        self.host: Elements | None = None
+
+    def elements(self, part: str) -> Elements:
+        """All of a part, as positions x channels."""
+        if part not in self.sources:
+            self.sources.append(part)
+        vector = self.draft.vectors[part]
+        shape = (vector.length or 0, vector.size)
+        check_size(shape[0] * shape[1], "A tensor")
+        x = np.zeros(shape, ELEMENT)
+        x["source"], x["gain"], (x["position"], x["channel"]) = self.sources.index(part), 1, np.indices(shape)
+        return x
+
+    def whole(self, x: Elements) -> str | None:
+        """The part that `x` is, in whatever order, if it is one."""
+        part = self.sources[x["source"].max()]
+        if part in ("", INPUT) or np.ptp(x["source"]) or not _is_plain(x):
+            return None
+        vector = self.draft.vectors[part]
+        distinct = np.unique(x["position"] * vector.size + x["channel"]).size
+        return part if distinct == x.size == vector.size * (vector.length or 0) else None
+
+    def dense(self, matrix: Elements, weights: Floats, bias: Floats) -> Elements:
+        if matrix.shape[1] != weights.shape[1]:
+            raise ValueError(f"it has weights for {weights.shape[1]} inputs, and gets {matrix.shape[1]}")
+        x = self.gather(matrix)
+        return self.elements(self.draft.add(RealDense(*x.absorb(weights, bias)), x.part))
+
+    def activate(self, x: Elements, activation: Activation) -> Elements:
+        return self.elementwise(Sum(), affine(x, activation.gain, activation.offset), then=activation)
+
+    def elementwise(self, op: Sized, *operands: Elements, then: Activation = LINEAR) -> Elements:
+        operands = np.broadcast_arrays(*operands)
+        places, parts = self.arrange(*operands)
+        y = np.empty(places.size, ELEMENT)
+        y[places] = self.elements(self.draft.add(op, *parts, then=then))
+        return y.reshape(operands[0].shape)
+
+    def arrange(self, *operands: Elements) -> tuple[Ints, list[str]]:
+        """For operands of one shape: their flat indices as positions x channels, and a part for each in that order."""
+        check_size(operands[0].size, "A tensor")
+        for places in layouts(operands[0].shape, flat_first=False):
+            # In the order of the first operand's sources, so that no layer is spent on a permutation.
+            row = operands[0].ravel()[places[len(places) // 2]]
+            places = places[:, np.lexsort((row["channel"], row["position"], row["source"]))]
+            with suppress(MisfitError):
+                return places, [self._exactly(self.gather(x.ravel()[places])) for x in operands]
+        raise AssertionError("A single position always fits")
+
+    def _exactly(self, x: Gathered) -> str:
+        if np.array_equal(x.columns, np.arange(x.size)) and (x.gain == 1).all() and not x.offset.any():
+            return x.part
+        return self.draft.add(Scale(tuple(x.columns), tuple(x.gain), tuple(x.offset)), x.part)
+
+    def gather(self, matrix: Elements) -> Gathered:
+        """A window on each source of a matrix of positions x features, and those windows side by side."""
+        matrix = self._scaled_at_source(self._hosted(matrix))
+        real = matrix["source"] > 0
+        first_row = real.argmax(axis=0)
+        heads = matrix[first_row, np.arange(matrix.shape[1])]
+        same = np.all([matrix[key] == heads[key] for key in ("source", "channel", "gain")], axis=0)
+        if not real.any():
+            raise ValueError("its operand does not depend on the input")
+        if not same[real].all() or (matrix["offset"] != heads["offset"]).any():
+            raise MisfitError
+        parts, size, columns = [], 0, np.zeros(len(heads), np.int64)
+        for source in dict.fromkeys(heads["source"][heads["source"] > 0]):
+            own = heads["source"] == source
+            part, columns[own] = self._window(self.sources[source], matrix[:, own], first_row[own])
+            columns[own] += size
+            parts.append(part)
+            size += self.draft.vectors[part].size
+        joined = self.draft.add(Concat(), *parts) if parts[1:] else parts[0]
+        return Gathered(joined, size, columns, heads["gain"], heads["offset"])
+
+    def _window(self, part: str, matrix: Elements, first_row: Ints) -> tuple[str, Ints]:
+        vector, real, rows = self.draft.vectors[part], matrix["source"] > 0, len(matrix)
+        length, heads = vector.length or 0, matrix[first_row, np.arange(matrix.shape[1])]
+        steps = np.diff(matrix["position"], axis=0)[real[1:] & real[:-1]]
+        # Where no feature has two positions, any stride that steps right over the source will do.
+        stride = int(steps[0]) if steps.size else length if rows > 1 else 1
+        taps = heads["position"] - first_row * stride
+        reached = np.add.outer(stride * np.arange(rows), taps)
+        inside = (reached >= 0) & (reached < length)
+        if stride < 1 or (inside != real).any() or (reached != matrix["position"])[real].any():
+            raise MisfitError
+        distinct, which = np.unique(taps, return_inverse=True)
+        window = Window(tuple(distinct.tolist()), rows, stride)
+        needed = window != Window((0,), length)
+        return self.draft.add(window, part) if needed else part, which * vector.size + heads["channel"]
+
+    def _hosted(self, matrix: Elements) -> Elements:
+        """Restates the input's elements for the input as the host gives it."""
+        matrix = matrix.copy()
+        own = matrix["source"] == self.sources.index(INPUT)
+        x = matrix[own]
+        if not x.size:
+            return matrix
+        if self.host is None:
+            self.host, usable = self.elements(INPUT), x[x["gain"] != 0]
+            if not self._one_input_gain:
+                self.host[usable["position"], usable["channel"]] = usable
+            elif usable.size and not (np.ptp(usable["gain"]) or np.ptp(usable["offset"])):
+                self.host = affine(self.host, usable["gain"][0], usable["offset"][0])
+        host = self.host[x["position"], x["channel"]]
+        x["gain"] /= host["gain"]
+        x["offset"] -= x["gain"] * host["offset"]
+        matrix[own] = x
+        return matrix
+
+    def _scaled_at_source(self, matrix: Elements) -> Elements:
+        """Moves gains and offsets to their source, if that is a dense layer or if padding must be left out of them."""
+        for source in np.unique(matrix["source"][matrix["source"] > 0]):
+            own, name = matrix["source"] == source, self.sources[source]
+            x, padding = matrix[own], matrix[own.any(axis=0) & ~own]
+            part = self.draft.parts.get(name)
+            absorbs = part and isinstance(part.op, RealDense) and part.activation == LINEAR
+            if _is_plain(x) or padding["offset"].any() or not (absorbs or (padding.size and x["offset"].any())):
+                continue
+            channels = self.elements(name)[0]
+            channels[x["channel"]] = x
+            if all((channels[key][x["channel"]] == x[key]).all() for key in ("gain", "offset")):
+                scale = Scale(*(tuple(channels[key]) for key in ("channel", "gain", "offset")))
+                matrix[own] = self.elements(self.draft.add(scale, name))[x["position"], x["channel"]]
+        return matrix
+
+
+def layouts(shape: tuple[int, ...], *, flat_first: bool) -> Iterator[Ints]:
+    """A tensor's flat indices as positions x channels: with each axis as the positions, and as one plain vector."""
+    index = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    frames = [np.moveaxis(index, axis, 0).reshape(size, -1) for axis, size in enumerate(shape) if size > 1]
+    yield from [index.reshape(1, -1), *frames] if flat_first else [*frames, index.reshape(1, -1)]

@@ -1,0 +1,64 @@
+"""Opens ONNX and Keras files, and reads a float model on vectors or finite frames."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.onnx_file import QUANTISERS, open_onnx
+from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
+from trigforge.importers.real_cells import Cell
+from trigforge.importers.real_draft import Draft
+from trigforge.importers.real_elements import MisfitError, layouts
+from trigforge.importers.real_graph import RealModel
+from trigforge.importers.real_reader import checked, read
+
+ONNX_SUFFIXES = (".onnx", ".qonnx")
+MODEL_SUFFIXES = ONNX_SUFFIXES
+
+
+def open_model(path: Path) -> onnx.ModelProto:
+    if path.suffix.lower() in ONNX_SUFFIXES:
+        return open_onnx(path)
+    raise RefusedError(f"{path} is not a model file: its name must end in one of {', '.join(MODEL_SUFFIXES)}.")
+
+
+def is_quantised(proto: onnx.ModelProto) -> bool:
+    return any(node.op_type in QUANTISERS for node in proto.graph.node)
+
+
+def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> RealModel:
+    """`length` fills a time axis that the file leaves open. The result has been checked against onnxruntime."""
+    source, misfits = checked(proto, name), []
+    shape = source.shape(length)
+    # A file does not say which axis of its input is the time, so the one that its operators fit is taken.
+    for layout in layouts(shape, flat_first=True):
+        try:
+            reading = read(source, shape, layout, stream=False)
+            break
+        except RefusedError as error:
+            if not isinstance(error.__cause__, MisfitError):
+                raise
+            misfits.append(error)
+    else:
+        raise misfits[-1]
+
+    draft, parts = Draft(reading.draft.vectors[INPUT]), {INPUT: INPUT}
+    for key, part in reading.draft.parts.items():
+        draft.origin, inputs = part.origin, [parts[each] for each in part.inputs]
+        if isinstance(part.op, Cell):
+            parts[key] = part.op.loop(draft, inputs[0])
+        else:
+            parts[key] = draft.add(part.op, *inputs, then=part.activation)
+    network, names = draft.network(parts[reading.output])
+    tensors = {tensor: names[parts[part]] for tensor, part in reading.tensors.items() if part in parts}
+
+    index, gain, offset = layout.ravel(), reading.host["gain"].copy(), reading.host["offset"].copy()
+    rows = trial_rows(gain, offset)
+    ours = network.evaluate(rows * gain + offset)[network.output][:, reading.output_index]
+    check_agreement(name, ours, expected(source, reading, rows[:, np.argsort(index)].reshape(-1, *shape)))
+    return RealModel(
+        network, shape, reading.output_shape, index, gain, offset, reading.output_index, reading.ending, tensors
+    )

@@ -1,0 +1,220 @@
+"""The ONNX operators of float models that compute something, each as a function from elements to elements."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trigforge.golden.nn.operations import Product, Sum
+from trigforge.importers.real_cells import Cell, Gate
+from trigforge.importers.real_draft import LINEAR, Activation, check_size
+from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, affine
+from trigforge.importers.tensors import Floats
+
+#: For each recurrent operator: its gates, and its activations when it names none.
+CELLS = {"RNN": (1, ["Tanh"]), "GRU": (3, ["Sigmoid", "Tanh"]), "LSTM": (4, ["Sigmoid", "Tanh", "Tanh"])}
+ACTIVATIONS = {
+    "Relu": Activation(clip=(0.0, np.inf)),
+    **{name: Activation(curve=name.lower()) for name in ("Sigmoid", "Tanh", "Softsign")},
+}
+
+
+class TooShortError(ValueError):
+    """The sequence is too short to show all that a convolution does."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A node with its operands: elements, constants, or None for those that are left out."""
+
+    kind: str
+    operands: list[NDArray[Any] | None]
+    attributes: Mapping[str, Any]
+    gatherer: Gatherer
+    #: The length that is being read stands for any length.
+    endless: bool
+
+    def operand(self, index: int) -> NDArray[Any] | None:
+        return self.operands[index] if index < len(self.operands) else None
+
+    def is_live(self, index: int) -> bool:
+        value = self.operand(index)
+        return value is not None and value.dtype == ELEMENT
+
+    def live(self, index: int = 0) -> Elements:
+        value = self.operand(index)
+        if value is None or value.dtype != ELEMENT:
+            raise ValueError(f"its operand {index} must depend on the input")
+        return value
+
+    def constant(self, index: int, default: Floats | float | None = None, *, finite: bool = True) -> Floats:
+        given = self.operand(index)
+        if self.is_live(index) or (given is None and default is None):
+            raise ValueError(f"its operand {index} must be a constant")
+        value = np.asarray(default if given is None else given, np.float64)
+        if np.isnan(value).any() or (finite and np.isinf(value).any()):
+            raise ValueError(f"its operand {index} has values that are not finite")
+        return value
+
+    def require(self, **only: object) -> None:
+        for key, value in only.items():
+            if self.attributes.get(key, value) != value:
+                raise ValueError(f"its {key} must be {value!r}, not {self.attributes[key]!r}")
+
+
+def _arithmetic(call: Call) -> Elements:
+    sign = -1 if call.kind == "Sub" else 1
+    if call.kind == "Div":
+        return affine(call.live(), 1 / call.constant(1))
+    if call.is_live(0) and call.is_live(1):
+        return call.gatherer.elementwise(Product() if call.kind == "Mul" else Sum((1, sign)), call.live(), call.live(1))
+    if call.is_live(0):
+        x, constant, signs = call.live(), call.constant(1), (1, sign)
+    else:
+        x, constant, signs = call.live(1), call.constant(0), (sign, 1)
+    return affine(x, constant) if call.kind == "Mul" else affine(x, signs[0], signs[1] * constant)
+
+
+def _batch_norm(call: Call) -> Elements:
+    call.require(training_mode=0, spatial=1)
+    x = call.live()
+    gain, offset, mean, variance = (call.constant(index).reshape(-1, *[1] * (x.ndim - 2)) for index in range(1, 5))
+    gain = gain / np.sqrt(variance + call.attributes.get("epsilon", 1e-5))
+    return affine(x, gain, offset - mean * gain)
+
+
+def _hard_sigmoid(alpha: float, beta: float) -> Activation:
+    """It needs no table: its slope goes into the weights, and a clip does the rest."""
+    return Activation(clip=(0.0, 1.0), gain=alpha, offset=beta)
+
+
+def _activation(call: Call) -> Elements:
+    given = call.attributes
+    if call.kind == "HardSigmoid":
+        activation = _hard_sigmoid(given.get("alpha", 0.2), given.get("beta", 0.5))
+    elif call.kind == "Clip":
+        ends = (call.constant(1, given.get("min", -np.inf), finite=False),)
+        ends += (call.constant(2, given.get("max", np.inf), finite=False),)
+        # Exporters write the greatest float32 for an end that is not there.
+        low, high = (end.item() * (np.inf if abs(end) >= np.finfo(np.float32).max else 1) for end in ends)
+        activation = Activation(clip=(min(low, high), high))
+    else:
+        activation = ACTIVATIONS[call.kind]
+    return call.gatherer.activate(call.live(), activation)
+
+
+def _product(call: Call) -> Elements:
+    """MatMul and Gemm, with the weights on either side."""
+    given, left = call.attributes, call.is_live(0)
+    a, b = (call.live(), call.constant(1)) if left else (call.constant(0), call.live(1))
+    a, b = a.T if given.get("transA") else a, b.T if given.get("transB") else b
+    x, weights = (a, b.T) if left else (b.swapaxes(-1, -2), a)
+    if weights.ndim > 2:
+        raise ValueError(f"its weights must be a matrix, not of the shape {weights.shape[:: -1 if left else 1]}")
+    matrix = np.atleast_2d(weights) * given.get("alpha", 1.0)
+    y = call.gatherer.dense(x.reshape(-1, x.shape[-1]), matrix, np.zeros(len(matrix)))
+    y = y.reshape(*x.shape[:-1], *weights.shape[:-1])
+    y = y if left or weights.ndim == 1 else y.swapaxes(-1, -2)
+    return affine(y, offset=call.constant(2, 0.0) * given.get("beta", 1.0))
+
+
+def _convolution(call: Call) -> Elements:
+    x, kernel, given = call.live(), call.constant(1), call.attributes
+    rank, mode, groups = x.ndim - 2, given.get("auto_pad", "NOTSET"), given.get("group", 1)
+    call.require(kernel_shape=list(kernel.shape[2:]))
+    pads = np.reshape(given.get("pads", [0] * 2 * rank), (2, rank))
+    # TensorFlow writes a convolution in one dimension as one on an image that is one pixel high.
+    axes = [axis for axis in range(rank) if x.shape[2 + axis] * kernel.shape[2 + axis] > 1 or pads[:, axis].any()]
+    if len(x) != 1 or axes[1:]:
+        raise ValueError(f"only convolutions of one sequence in one dimension are read, and it gets {x.shape}")
+    axis = axes[0] if axes else 0
+    stride, dilation = (given.get(key, [1] * rank)[axis] for key in ("strides", "dilations"))
+    frame, kernel = x.reshape(x.shape[1], -1).T, kernel.reshape(*kernel.shape[:2], -1)
+    span, (before, after) = (kernel.shape[2] - 1) * dilation + 1, pads[:, axis]
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER") or min(stride, dilation, *(pads.ravel() + 1)) < 1:
+        raise ValueError("its padding, stride or dilation is not valid")
+    if mode.startswith("SAME"):
+        total = max((len(frame) - 1) // stride * stride + span - len(frame), 0)
+        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        after = total - before
+    count = (len(frame) + before + after - span) // stride + 1
+    if count < 1 or (call.endless and frame["source"].any(axis=1).sum() < 2 * (span + stride)):
+        raise TooShortError(f"its kernel spans {span} positions, and it gets only {len(frame)}")
+    check_size(count * kernel.shape[2] * frame.shape[1], "A convolution's window")
+    reached = np.add.outer(stride * np.arange(count), dilation * np.arange(kernel.shape[2])) - before
+    padded = np.concatenate([frame, np.zeros_like(frame[:1])])
+    matrix = padded[np.where((reached >= 0) & (reached < len(frame)), reached, -1)].reshape(count, -1)
+    check_size(kernel.size * groups, "A layer")
+    # Each group of outputs has zeros for the channels of the other groups.
+    weights = np.einsum("gock,gh->gokhc", kernel.reshape(groups, -1, *kernel.shape[1:]), np.eye(groups))
+    y = call.gatherer.dense(matrix, weights.reshape(len(kernel), -1), call.constant(2, np.zeros(len(kernel))))
+    return y.T.reshape(1, len(kernel), *(count if index == axis else 1 for index in range(rank)))
+
+
+def _cell_activations(call: Call) -> list[Activation]:
+    usual = CELLS[call.kind][1]
+    alphas, betas = (iter(call.attributes.get(key, ())) for key in ("activation_alpha", "activation_beta"))
+    found = []
+    for name in call.attributes.get("activations", usual)[: len(usual)]:
+        if name.lower() == "hardsigmoid":
+            found.append(_hard_sigmoid(next(alphas, 0.2), next(betas, 0.5)))
+        elif name.lower() == "affine":
+            found.append(Activation(gain=next(alphas, 1.0), offset=next(betas, 0.0)))
+        elif name.capitalize() in ACTIVATIONS:
+            found.append(ACTIVATIONS[name.capitalize()])
+        else:
+            raise ValueError(f"its activation {name} is none of {', '.join(ACTIVATIONS)}, HardSigmoid and Affine")
+    return found
+
+
+def _recurrent(call: Call) -> tuple[Elements, Elements]:
+    """The output at every step and at the last."""
+    x, weights, recurrent, count = call.live(), call.constant(1)[0], call.constant(2)[0], CELLS[call.kind][0]
+    call.require(direction="forward", input_forget=0, layout=0, hidden_size=recurrent.shape[1])
+    if x.shape[1] != 1:
+        raise ValueError(f"it gets {x.shape[1]} sequences from one inference: the model's first axis must be the batch")
+    if (call.constant(4, len(x)) != len(x)).any():
+        raise ValueError("its sequence_lens must be the whole sequence")
+    if any(call.constant(index, 0.0).any() for index in (5, 6, 7)):
+        raise ValueError("its initial states and peepholes must be zero")
+    bias, recurrent_bias = call.constant(3, np.zeros(2 * len(weights))).reshape(2, -1)
+    resets_after = bool(call.attributes.get("linear_before_reset"))
+    apart = recurrent_bias * (resets_after & (np.arange(len(bias)) >= 2 * recurrent.shape[1]))
+    gathered = call.gatherer.gather(x[:, 0])
+    pieces = (*gathered.absorb(weights, bias + (recurrent_bias - apart)), recurrent, apart)
+    functions = _cell_activations(call)
+    activations = [functions[0]] * (count - 1) + [functions[min(count - 1, 1)]]
+    gates = tuple(map(Gate, *(np.split(piece, count) for piece in pieces), activations))
+    cell = Cell(call.kind, gates, functions[2] if call.kind == "LSTM" else LINEAR, resets_after)
+    y = call.gatherer.elements(call.gatherer.draft.add(cell, gathered.part))
+    return y[:, None, None], y[-1:, None]
+
+
+def _unchanged(call: Call) -> Elements:
+    call.require(to=1)  # A cast to float32.
+    if call.kind == "Dropout" and call.constant(2, 0.0):
+        raise ValueError("it is in training mode")
+    return call.live()
+
+
+_CELL = "activations activation_alpha activation_beta direction hidden_size layout"
+#: Each operator's function, and the attributes that it may have.
+COMPUTING: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], str]] = {
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), (_arithmetic, "")),
+    **dict.fromkeys(ACTIVATIONS, (_activation, "")),
+    "BatchNormalization": (_batch_norm, "epsilon momentum spatial training_mode"),
+    "Cast": (_unchanged, "to saturate"),
+    "Clip": (_activation, "min max"),
+    "Conv": (_convolution, "auto_pad dilations group kernel_shape pads strides"),
+    "Dropout": (_unchanged, "ratio seed"),
+    "Gemm": (_product, "alpha beta transA transB"),
+    "GRU": (_recurrent, f"{_CELL} linear_before_reset"),
+    "HardSigmoid": (_activation, "alpha beta"),
+    "Identity": (_unchanged, ""),
+    "LSTM": (_recurrent, f"{_CELL} input_forget"),
+    "MatMul": (_product, ""),
+    "Neg": (lambda call: affine(call.live(), -1.0), ""),
+    "RNN": (_recurrent, _CELL),
+}

@@ -1,0 +1,209 @@
+"""Follows a float ONNX graph for a batch of one, node by node, and makes a draft of its layers."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Ints
+from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.onnx_file import checked_input, label, ordered_nodes, refusing, standard_opset
+from trigforge.importers.real_draft import Draft, check_size
+from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
+from trigforge.importers.real_operators import CELLS, COMPUTING, Call
+
+ENDINGS = ("Softmax", "LogSoftmax")
+#: The operators that only move elements, with the attributes that they may have.
+MOVING = {
+    **dict.fromkeys(("Concat", "Flatten", "Gather"), "axis"),
+    **dict.fromkeys(("Squeeze", "Unsqueeze"), "axes"),
+    **dict.fromkeys(("Expand", "Tile"), ""),
+    "Pad": "mode pads value",
+    "Reshape": "allowzero",
+    "Slice": "axes ends starts",
+    "Split": "axis num_outputs split",
+    "Transpose": "perm",
+}
+OPERATORS = {kind: known for kind, (_, known) in COMPUTING.items()} | MOVING | dict.fromkeys(ENDINGS, "axis")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that has only operators that are read."""
+
+    proto: onnx.ModelProto
+    name: str
+    input: str
+    #: The sizes of the input's axes, with 0 for one that is left open. The first is the batch.
+    sizes: tuple[int, ...]
+
+    @property
+    def is_endless(self) -> bool:
+        return 0 in self.sizes[1:]
+
+    def shape(self, length: int | None) -> tuple[int, ...]:
+        """Of the input of one inference."""
+        if self.is_endless and (length is None or length < 1):
+            raise RefusedError(f"{self.name} takes sequences of any length, so it needs a length of 1 or more.")
+        if length is not None and not self.is_endless and length not in self.sizes[1:]:
+            raise RefusedError(f"{self.name} has an input of the fixed shape {self.sizes[1:]}, not of length {length}.")
+        shape = tuple(size or length or 0 for size in self.sizes[1:])
+        check_size(math.prod(shape), f"The input of {self.name}")
+        return shape
+
+
+def checked(proto: onnx.ModelProto, name: str) -> Source:
+    with refusing(f"{name} is not a whole, valid ONNX model"):
+        x = checked_input(proto.graph, OPERATORS, name)
+        sizes = tuple(max(size.dim_value, 0) for size in x.type.tensor_type.shape.dim)
+        if not sizes[1:] or sizes[1:].count(0) > 1:
+            raise RefusedError(f"The input of {name} must have a batch axis and others, at most one of no fixed size.")
+        if (kind := x.type.tensor_type.elem_type) != onnx.TensorProto.FLOAT:
+            raise RefusedError(f"The input of {name} must be FLOAT, not {onnx.TensorProto.DataType.Name(kind)}.")
+        return Source(_time_major(proto), name, x.name, sizes)
+
+
+def _time_major(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A sorted copy with transposes in place of batch-first recurrent nodes, which onnxruntime cannot run."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    del copy.graph.node[:]
+    for original in ordered_nodes(proto.graph):
+        node, after = onnx.NodeProto(), []
+        node.CopyFrom(original)
+        node.domain = ""
+        for layout in (each for each in node.attribute if node.op_type in CELLS and each.name == "layout" and each.i):
+            layout.i, node.name = 0, node.name or next(filter(None, node.output))
+            for index, name in enumerate(node.input):
+                if name and index in (0, 5, 6):
+                    node.input[index] = f"{node.name}/{name}/{index}"
+                    copy.graph.node.append(helper.make_node("Transpose", [name], [node.input[index]], perm=[1, 0, 2]))
+            for index, name in enumerate(node.output):
+                if name:
+                    node.output[index], perm = f"{name}/time-major", [1, 0, 2] if index else [2, 0, 1, 3]
+                    after.append(helper.make_node("Transpose", [node.output[index]], [name], perm=perm))
+        copy.graph.node.extend([node, *after])
+    return copy
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A draft on finite frames, in which each recurrent layer is still one part."""
+
+    draft: Draft
+    output: str
+    output_shape: tuple[int, ...]
+    output_index: Ints
+    #: The host's gain and offset for each of the network's inputs.
+    host: Elements
+    ending: str | None
+    #: What the file calls the tensor that the draft gives, which is the one before the ending.
+    result: str
+    tensors: dict[str, str]
+
+
+def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, endless: bool = False) -> Reading:
+    """`layout` gives the flat index of the input at each position and channel."""
+    graph, gatherer = source.proto.graph, Gatherer(layout, one_input_gain=stream)
+    x = np.empty(layout.size, ELEMENT)
+    x[layout] = gatherer.elements(INPUT)
+    result, ending = graph.output[0].name, None
+    with refusing(f"{source.name} is not a whole, valid ONNX model"):
+        values = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        values[source.input] = x.reshape(1, *shape)
+        # Exporters like to end on an Identity, which must not hide that a Softmax is last.
+        for node in reversed(graph.node):
+            if node.op_type == "Identity" and node.output[0] == result:
+                result = node.input[0]
+    last = result
+    for node in graph.node:
+        gatherer.draft.origin = label(node)
+        with refusing(f"{source.name}: cannot read {label(node)}"):
+            if unknown := [name for name in node.input if name and name not in values]:
+                raise ValueError(f"nothing that is supported gives its operand {unknown[0]!r}")
+            operands = [values[name] if name else None for name in node.input]
+            call = Call(node.op_type, operands, _attributes(node), gatherer, endless)
+            if node.op_type in ENDINGS and call.is_live(0):
+                _check_ending(call, node.output[0] == last, standard_opset(source.proto))
+                result, ending, outputs = node.input[0], node.op_type, [call.live()]
+            else:
+                outputs = _outputs(node, call, source)
+            values.update(zip(node.output, outputs, strict=False))
+    with refusing(f"{source.name}: cannot read the output {result!r}"):
+        if result not in values or values[result].dtype != ELEMENT or not values[result].size:
+            raise ValueError("nothing that is supported makes it from the input")
+        y = values[result]
+        places, (output,) = gatherer.arrange(y)
+        gatherer.draft.merge(output)
+    parts = {name: gatherer.whole(value) for name, value in values.items() if value.dtype == ELEMENT and value.size}
+    parts |= {last: None, graph.output[0].name: None} if ending else {graph.output[0].name: output}
+    tensors = {name: part for name, part in (parts | {result: output}).items() if name and part}
+    assert gatherer.host is not None
+    output_shape = y.shape[1:] if y.ndim > 1 and len(y) == 1 else y.shape or (1,)
+    index = places.ravel().argsort()
+    return Reading(gatherer.draft, output, output_shape, index, gatherer.host.ravel(), ending, result, tensors)
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return [*map(plain, value)] if isinstance(value, list) else value.decode() if type(value) is bytes else value
+
+    return {attribute.name: plain(helper.get_attribute_value(attribute)) for attribute in node.attribute}
+
+
+def _check_ending(call: Call, is_last: bool, opset: int) -> None:
+    x, axis = call.live(), call.attributes.get("axis", -1 if opset >= 13 else 1)
+    if not is_last or x.size != (x.shape[axis] if opset >= 13 else math.prod(x.shape[axis:])):
+        raise ValueError("it is left to the host, so it must come last and take all the outputs together")
+
+
+def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[Any]]:
+    operands, opset = list(call.operands), standard_opset(source.proto)
+    if call.kind in ("ConstantOfShape", "Expand", "Tile"):
+        check_size(int(call.constant(len(operands) - 1).prod()), f"The result of {label(node)}")
+    if call.kind == "Shape" or not any(map(call.is_live, range(len(operands)))):
+        return _evaluate(node, operands, opset)
+    if call.kind in COMPUTING:
+        y = COMPUTING[call.kind][0](call)
+        return list(y) if isinstance(y, tuple) else [y]
+
+    moved = [as_elements(value) for value in operands if value is not None] if call.kind == "Concat" else [call.live()]
+    for index in range(len(moved), len(operands)):
+        call.constant(index, 0.0)
+    if call.kind == "Pad":
+        call.require(mode="constant", value=0.0)
+        if call.constant(2, 0.0).any():
+            raise ValueError("it must pad with zeros")
+        check_size(int(call.constant(1, call.attributes.get("pads")).sum()), f"The result of {label(node)}")
+        operands[2:3] = [None] * len(operands[2:3])
+    if call.kind == "Reshape" and (batch := source.sizes[0]) > 1:
+        target = call.constant(1).astype(np.int64)
+        if batch in target and (target[0] == batch or target.prod() == batch * moved[0].size):
+            target[list(target).index(batch)] = 1
+        operands[1] = target
+    # The operator moves the numbers of the elements. Number 0, which is what Pad adds, is a zero.
+    table = np.concatenate([np.zeros(1, ELEMENT), *(value.ravel() for value in moved)])
+    starts = np.cumsum([1, *(value.size for value in moved)])
+    operands[: len(moved)] = [
+        start + np.arange(value.size).reshape(value.shape) for start, value in zip(starts, moved, strict=False)
+    ]
+    numbers = _evaluate(node, operands, opset)
+    check_size(max(each.size for each in numbers), f"The result of {label(node)}")
+    return [table[each.astype(np.int64).ravel()].reshape(each.shape) for each in numbers]
+
+
+def _evaluate(node: onnx.NodeProto, operands: list[NDArray[Any] | None], opset: int) -> list[NDArray[Any]]:
+    """One node by the reference implementation that comes with onnx."""
+    feeds = {f"operand{index}": value for index, value in enumerate(operands) if value is not None}
+    names = ["" if value is None else f"operand{index}" for index, value in enumerate(operands)]
+    alone = helper.make_node(node.op_type, names, [f"result{index}" for index in range(len(node.output))])
+    alone.attribute.extend(node.attribute)
+    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in end] for end in (feeds, alone.output))
+    evaluator = ReferenceEvaluator(helper.make_graph([alone], "node", inputs, outputs), opsets={"": opset})
+    return [np.asarray(value) for value in evaluator.run(None, feeds)]

@@ -7,6 +7,7 @@ import onnx
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.keras_file import open_keras
 from trigforge.importers.onnx_file import QUANTISERS, open_onnx
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
 from trigforge.importers.real_cells import Cell
@@ -16,12 +17,15 @@ from trigforge.importers.real_graph import RealModel
 from trigforge.importers.real_reader import checked, read
 
 ONNX_SUFFIXES = (".onnx", ".qonnx")
-MODEL_SUFFIXES = ONNX_SUFFIXES
+KERAS_SUFFIXES = (".h5", ".hdf5", ".json", ".keras")
+MODEL_SUFFIXES = (*ONNX_SUFFIXES, *KERAS_SUFFIXES)
 
 
 def open_model(path: Path) -> onnx.ModelProto:
     if path.suffix.lower() in ONNX_SUFFIXES:
         return open_onnx(path)
+    if path.suffix.lower() in KERAS_SUFFIXES:
+        return open_keras(path)
     raise RefusedError(f"{path} is not a model file: its name must end in one of {', '.join(MODEL_SUFFIXES)}.")
 
 

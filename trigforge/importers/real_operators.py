@@ -95,8 +95,8 @@ def _activation(call: Call) -> Elements:
     if call.kind == "HardSigmoid":
         activation = _hard_sigmoid(given.get("alpha", 0.2), given.get("beta", 0.5))
     elif call.kind == "Clip":
-        ends = (call.constant(1, given.get("min", -np.inf), finite=False),)
-        ends += (call.constant(2, given.get("max", np.inf), finite=False),)
+        usual = given.get("min", -np.inf), given.get("max", np.inf)
+        ends = (call.constant(index, end, finite=False) for index, end in enumerate(usual, 1))
         # Exporters write the greatest float32 for an end that is not there.
         low, high = (end.item() * (np.inf if abs(end) >= np.finfo(np.float32).max else 1) for end in ends)
         activation = Activation(clip=(min(low, high), high))

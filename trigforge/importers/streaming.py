@@ -152,7 +152,7 @@ class _Stream:
         # In place of a position that needs padding stands the origin of that padding. It may never be read.
         frames: dict[str, list[Timed | str]] = {INPUT: [(INPUT, sample) for sample in range(samples)]}
         for key, part in reading.draft.parts.items():
-            self.draft.origin, frames[key], states = part.origin, [], []
+            self.draft.origin, frames[key], states = part.origin, [], list[Timed]()
             for position in range(reading.draft.vectors[key].length or 0):
                 needs = self._needs(part, position, frames) + (frames[key][-1:] if isinstance(part.op, Cell) else [])
                 values = [value for value in needs if not isinstance(value, str)]

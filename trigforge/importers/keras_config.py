@@ -1,0 +1,140 @@
+"""The architecture of a Keras 2 or 3 model, from its JSON. Whatever is not read is refused, all in one message."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from trigforge.golden.errors import RefusedError
+
+CELL_ACTIVATIONS = ("linear", "relu", "sigmoid", "tanh", "softsign", "hard_sigmoid")
+ACTIVATIONS = (*CELL_ACTIVATIONS, "relu6", "softmax", "log_softmax")
+MERGES = ("Add", "Subtract", "Multiply", "Concatenate")
+
+_CELL = "units use_bias activation return_sequences dropout recurrent_dropout unroll implementation"
+#: Each layer that is read, with the options that may have any value.
+LAYERS = {
+    **dict.fromkeys(("Add", "Subtract", "Multiply", "Flatten"), ""),
+    **dict.fromkeys(("Concatenate", "Softmax"), "axis"),
+    "Activation": "activation",
+    "BatchNormalization": "axis epsilon center scale momentum synchronized renorm_clipping renorm_momentum",
+    "Conv1D": "filters kernel_size strides padding dilation_rate groups use_bias activation",
+    "Cropping1D": "cropping",
+    "Dense": "units use_bias activation",
+    "Dropout": "rate noise_shape",
+    "GRU": f"{_CELL} recurrent_activation reset_after",
+    "InputLayer": "optional",
+    "LSTM": f"{_CELL} recurrent_activation unit_forget_bias",
+    "ReLU": "max_value",
+    "Reshape": "target_shape",
+    "SimpleRNN": _CELL,
+    "ZeroPadding1D": "padding",
+}
+#: Any layer may have these, and options with these endings: they name it, or matter only in training.
+_HARMLESS = ("name", "trainable", "seed", "batch_shape", "batch_input_shape", "zero_output_for_mask")
+_TRAINING = ("_initializer", "_regularizer", "_constraint")
+#: These ask for something that is not read, unless they are false, zero or null.
+_SWITCHES = "sparse ragged return_state go_backwards stateful time_major renorm negative_slope threshold lora_rank"
+_SWITCHES += " quantization_config"
+
+
+@dataclass(frozen=True)
+class KerasLayer:
+    name: str
+    #: For TimeDistributed, `kind` and `options` are those of the layer inside it.
+    kind: str
+    options: Mapping[str, Any]
+    saved_kind: str
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    #: In the file's order, which is also that of the weights.
+    layers: tuple[KerasLayer, ...]
+    input: str
+    #: Without the batch axis, and with None for any length.
+    shape: tuple[int | None, ...]
+    output: str
+    version: int
+
+
+def read_architecture(model: Any, name: str) -> Architecture:
+    if not isinstance(model, dict) or model.get("class_name") not in ("Sequential", "Functional", "Model"):
+        raise RefusedError(f"{name} does not describe a Sequential or Functional Keras model.")
+    config = {"layers": model["config"]} if isinstance(model["config"], list) else model["config"]
+    sequential, saved = model["class_name"] == "Sequential", config["layers"]
+    inputs = [each for each in saved if each["class_name"] == "InputLayer"]
+    # A Sequential model need not have an InputLayer, and then its first layer states the shape.
+    layers, unread, last = [], [], inputs[0]["config"]["name"] if inputs else "/input"
+    for each in saved:
+        kind, own, called = each["class_name"], each["config"], each["config"]["name"]
+        inner = own["layer"] if kind == "TimeDistributed" else each
+        sources = [last] if sequential else _sources(each["inbound_nodes"])
+        if objection := _objection(each, inner, sources):
+            unread.append(f"{kind} {called!r}{objection.rstrip()}")
+        elif kind != "InputLayer":
+            layers.append(KerasLayer(called, inner["class_name"], inner["config"], kind, tuple(sources or ())))
+        last = called
+    if unread:
+        raise RefusedError(
+            f"{name} has layers that are not supported: {', '.join(unread)}. "
+            f"The supported layers are {', '.join(sorted(LAYERS))} and TimeDistributed(Dense)."
+        )
+    outputs = [last] if sequential else _sources([[config["output_layers"]]]) or []
+    if inputs[1:] or len(outputs) != 1 or not layers:
+        raise RefusedError(f"{name} must have one input, one output and at least one layer between them.")
+    first = (inputs or saved)[0]["config"]
+    shape = first.get("batch_shape") or first.get("batch_input_shape") or config.get("build_input_shape")
+    if not shape:
+        raise RefusedError(f"{name} does not state the shape of its input: build the model before saving it.")
+    # Not every kind of file states its version, but only Keras 3 spells the shape in this way.
+    version = 3 if "batch_shape" in first else 2
+    return Architecture(tuple(layers), first["name"] if inputs else "/input", tuple(shape[1:]), outputs[0], version)
+
+
+def _sources(calls: list[Any]) -> list[str] | None:
+    """The layers that a layer is called on, or None if it is called twice or with anything but their outputs."""
+    found, waiting = [], list(calls)
+    while waiting:
+        match waiting.pop(0):
+            case {"args": list(arguments), "kwargs": dict(keywords)} if not any(keywords.values()):
+                waiting[:0] = arguments
+            case {"config": {"keras_history": [str(layer), 0, 0]}} | [str(layer), 0, 0]:
+                found.append(layer)
+            case [str(layer), 0, 0, dict(keywords)] if not any(keywords.values()):
+                found.append(layer)
+            case list(nested):
+                waiting[:0] = nested
+            case dict(named) if not {"args", "class_name"} & set(named):
+                waiting[:0] = named.values()
+            case _:
+                return None
+    return None if calls[1:] else found
+
+
+def _objection(saved: Mapping[str, Any], inner: Mapping[str, Any], sources: list[str] | None) -> str | None:
+    """What keeps a layer from being read, to follow its name. It is blank if that is the kind of layer itself."""
+    kind = inner["class_name"]
+    if inner is not saved and kind != "Dense":
+        return f" around {kind}"
+    if kind not in LAYERS:
+        return " "
+    if not (module := inner.get("module", "keras")).startswith(("keras", "tf_keras")):
+        return f" of the module {module!r}"
+    if sources is None or (sources[1:] and kind not in MERGES):
+        return " (called twice, or with a state, a mask or training=True)"
+    bad = [f"{key}={value!r:.60}" for key, value in inner["config"].items() if not _is_read(kind, key, value)]
+    return f" with {' and '.join(bad)}" if bad else None
+
+
+def _is_read(kind: str, key: str, value: Any) -> bool:
+    if key.endswith("activation") and key in LAYERS[kind].split():
+        return value in (CELL_ACTIVATIONS if "return_sequences" in LAYERS[kind] else ACTIVATIONS)
+    if key == "dtype":
+        policy = value["config"]["name"] if isinstance(value, dict) else value
+        return policy is None or policy.startswith(("float", "mixed_"))
+    if key == "data_format":
+        return value in (None, "channels_last")
+    if key in _SWITCHES.split():
+        return not value
+    return key in (*LAYERS[kind].split(), *_HARMLESS) or key.endswith(_TRAINING)

@@ -1,11 +1,12 @@
 """Finds the smallest FIFOs that keep a network's schedule."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from trigforge.golden.nn.graph import Network
-from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name
+from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, store_name
+from trigforge.hdl_gen.nn.timetable import Cycles, Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
-from trigforge.hdl_gen.tokens import Timetable
 
 
 def nearest(start: int, known: int, holds: Callable[[int], bool]) -> int:
@@ -21,47 +22,71 @@ def nearest(start: int, known: int, holds: Callable[[int], bool]) -> int:
     return start + way * good
 
 
-def size_fifos(network: Network, foldings: Mapping[str, Folding], table: Timetable) -> Plan:
-    """Shrinks one FIFO after another, from no limit as in `table`, as far as it costs no cycle."""
-    least: dict[str, int] = {}
+class _Sizer:
+    """Holds the depths that are set so far, with their simulation and its timetable."""
+
+    def __init__(
+        self, network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable
+    ) -> None:
+        self.network, self.foldings, self.simulation, self.table = network, foldings, simulation, table
+        self.depths: dict[str, int] = {}
+        # Smaller FIFOs only bring the latest cycles forward, so old ones still bound a depth from below.
+        self._latest: dict[str, Cycles] = {}
+        self._fresh = False
+        self._failed: dict[str, int] = {}
+
+    def _at_least(self, name: str) -> int:
+        if not self._latest:
+            self._latest, self._fresh = self.simulation.latest(self.table), True
+        return max(self.table.filled(name, self._latest[name]), self._failed.get(name, 0) + 1)
+
+    def keeps(self, name: str, depth: int) -> bool:
+        """Sets the depth if that costs no cycle. A depth for which the timetable has no use changes nothing in it."""
+        if depth < self.table.filled(name):
+            if depth and depth < self._at_least(name):
+                return False
+            simulation = simulate(self.network, self.foldings, self.depths | {name: depth})
+            if (table := simulation.timetable(self.table.ii, self.table.schedule)) is None:
+                self._failed[name] = max(depth, self._failed.get(name, 0))
+                return False
+            self.simulation, self.table, self._fresh = simulation, table, False
+        if depth == 0:
+            # A link that loses its FIFO gains a cycle, and so may let another FIFO shrink after all.
+            self._latest, self._failed = {}, {}
+        self.depths[name] = depth
+        return True
+
+    def shrink(self, name: str) -> None:
+        """To the least depth above zero."""
+        most = self.table.filled(name)
+        if most > 1 and not self.keeps(name, self._at_least(name)):
+            if not self._fresh and most - self._at_least(name) > 2:
+                self._latest = {}
+            most = nearest(self._at_least(name), most, partial(self.keeps, name))
+        self.depths[name] = min(most, self.table.filled(name))
+
+
+def size_fifos(network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable) -> Plan:
+    """Shrinks one FIFO after another, from no limit as in `simulation`, as far as it costs no cycle of `table`."""
+    links: dict[str, bool] = {}
     for name, folding in foldings.items():
         for way, source in enumerate(folding.sources):
             # Forks and joins lengthen the paths of valid and ready, so a FIFO always cuts those.
             forked = len(network.readers(source)) + (source == network.output) > 1
-            least[link_name(name, way)] = int(forked or len(folding.inputs) > 1)
-    least |= {name: 1 for name in table.filled if name not in least}
-    depths: dict[str, int] = {}
-    too_small: set[tuple[str, int]] = set()
-
-    def keeps(name: str, depth: int) -> bool:
-        nonlocal table
-        if depth < table.filled[name]:
-            if (name, depth) in too_small:
-                return False
-            trial = simulate(network, foldings, depths | {name: depth}).timetable(table.ii, table.schedule)
-            if trial is None:
-                too_small.add((name, depth))
-                return False
-            table = trial
-        if depth == 0:
-            # Only a link that loses its FIFO gains a cycle, and so can let another FIFO shrink after all.
-            too_small.clear()
-        depths[name] = depth
-        return True
-
-    def shrink(name: str) -> None:
-        depths[name] = most = table.filled[name]
-        # Most FIFOs need either all the places that they fill, or very few.
-        if most > least[name] and keeps(name, most - 1) and most > 2:
-            nearest(1, most - 1, lambda depth: keeps(name, depth))
+            links[link_name(name, way)] = forked or len(folding.inputs) > 1
+    # What must be buffered ends up in what is shrunk last, and a window's ring holds each value only once.
+    names = [*links, *foldings, *(name for name in map(store_name, foldings) if name in table.freed)]
+    sizer = _Sizer(network, foldings, simulation, table)
 
     # A link with no FIFO at all is a cycle shorter, so that is tried everywhere before any depth is settled.
-    for name, depth in least.items():
-        keeps(name, depth)
+    for name in (name for name, needed in links.items() if not needed):
+        sizer.keeps(name, 0)
     settled = None
-    while settled != depths:
-        settled = dict(depths)
-        for name in least:
-            if depths.get(name) != 0:
-                shrink(name)
-    return Plan(network, dict(foldings), {name: depths[name] for name in least}, table.ii, table.schedule, table.drain)
+    while settled != sizer.depths:
+        settled = dict(sizer.depths)
+        for name in (name for name in names if sizer.depths.get(name) != 0):
+            sizer.shrink(name)
+            if sizer.depths[name] == 1 and not links.get(name, True):
+                sizer.keeps(name, 0)
+    depths, table = {name: sizer.depths[name] for name in names}, sizer.table
+    return Plan(network, dict(foldings), depths, table.ii, table.schedule, table.drain)

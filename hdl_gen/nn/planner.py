@@ -10,8 +10,8 @@ from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.nn.depths import nearest, size_fifos
 from trigforge.hdl_gen.nn.foldings import Folder
 from trigforge.hdl_gen.nn.plan import Folding, Plan
+from trigforge.hdl_gen.nn.timetable import Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
-from trigforge.hdl_gen.tokens import Simulation, Timetable
 from trigforge.hdl_gen.vectors import beats_for
 
 #: With no II asked for, a network gets about this many MACs a cycle, which builds in seconds.
@@ -38,7 +38,8 @@ def plan_network(
     """
     search = _Search(network, pack, fixed or {})
     foldings = search.default() if ii is None else search.meeting(ii)
-    return size_fifos(network, foldings, search.quickest(foldings, ii))
+    simulation = search.simulate(foldings)
+    return size_fifos(network, foldings, simulation, _quickest(simulation, foldings, ii))
 
 
 def best_ii(network: Network, *, pack: bool = True) -> int:
@@ -78,6 +79,17 @@ def _key(foldings: Foldings) -> tuple[tuple[int, int], ...]:
     return tuple((folding.pe, folding.simd) for folding in foldings.values())
 
 
+def _quickest(simulation: Simulation, foldings: Foldings, met: int | None = None) -> Timetable:
+    """At the least II that `foldings` reach. They may be known to reach `met`."""
+    slowest = max(folding.frame_cycles for folding in foldings.values())
+    known = met or slowest
+    while not met and not simulation.timetable(known):
+        known *= 2
+    table = simulation.timetable(nearest(slowest, known, lambda ii: simulation.timetable(ii) is not None))
+    assert table
+    return table
+
+
 class _Search:
     """Tries foldings with FIFOs of no limit."""
 
@@ -91,23 +103,13 @@ class _Search:
     def _evenly(self, budget: int) -> Budgets:
         return dict.fromkeys(self.folder.unfolded, budget)
 
-    def _simulate(self, foldings: Foldings) -> Simulation:
+    def simulate(self, foldings: Foldings) -> Simulation:
         if (beats := _beats(foldings)) > MAX_BEATS:
             raise RefusedError(
                 f"An inference would move {beats:,} beats through the layers, and the limit is {MAX_BEATS:,}. "
                 "Ask for a smaller II, which widens the beats, or use shorter frames."
             )
         return simulate(self.folder.network, foldings, {})
-
-    def quickest(self, foldings: Foldings, met: int | None = None) -> Timetable:
-        """At the least II that `foldings` reach. They may be known to reach `met`."""
-        simulation, slowest = self._simulate(foldings), max(folding.frame_cycles for folding in foldings.values())
-        known = met or slowest
-        while not met and not simulation.timetable(known):
-            known *= 2
-        table = simulation.timetable(nearest(slowest, known, lambda ii: simulation.timetable(ii) is not None))
-        assert table
-        return table
 
     def default(self) -> Foldings:
         folder = self.folder
@@ -137,7 +139,7 @@ class _Search:
         # layers on either side of it. So all the layers are made faster, and then each kind slower again if it can be.
         if not self._meets(self._evenly(self._least_budget), ii):
             raise RefusedError(f"An II of {ii} {self._obstacle(ii)}. The best II is {self.best_ii()}.")
-        tight = nearest(ii, min(self._least_budget, ii), lambda budget: self._meets(self._evenly(budget), ii))
+        tight = nearest(ii, self._least_budget, lambda budget: self._meets(self._evenly(budget), ii))
         budgets = self._evenly(tight)
         if folder.looped:
             budgets = self._relaxed(budgets, [name for name in budgets if name not in folder.looped], ii)
@@ -155,7 +157,7 @@ class _Search:
         foldings = self.folder.fold(budgets)
         if (key := (ii, _key(foldings))) not in self._met:
             possible = not _too_wide(foldings) and all(folding.frame_cycles <= ii for folding in foldings.values())
-            self._met[key] = possible and self._simulate(foldings).timetable(ii) is not None
+            self._met[key] = possible and self.simulate(foldings).timetable(ii) is not None
         return self._met[key]
 
     def _relaxed(self, budgets: Budgets, names: list[str], ii: int) -> Budgets:
@@ -178,7 +180,8 @@ class _Search:
         return nearest(1, serial, lambda budget: not fault(budget))
 
     def best_ii(self) -> int:
-        return self.quickest(self.folder.fold(self._evenly(self._least_budget))).ii
+        fastest = self.folder.fold(self._evenly(self._least_budget))
+        return _quickest(self.simulate(fastest), fastest).ii
 
     def _obstacle(self, ii: int) -> str:
         if fault := _too_wide(self.folder.fold(self._evenly(ii))):

@@ -8,7 +8,8 @@ from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Folding, link_name, source_lanes, store_name
-from trigforge.hdl_gen.tokens import Beats, Events, Simulation, TokenModel, earlier
+from trigforge.hdl_gen.nn.timetable import Simulation
+from trigforge.hdl_gen.tokens import Beats, Events, TokenModel, earlier
 
 
 def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[str, int]) -> Simulation:

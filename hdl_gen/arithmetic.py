@@ -125,24 +125,30 @@ def _subtract(a: Value, b: Value, *, width: int) -> Value:
     return (resized(a, width) - resized(b, width))[:width]
 
 
-def _merged(p: Pipeline, name: str, a: Addend, b: Addend) -> Addend:
+def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> Addend:
+    def wrapped(values: Format) -> Format:
+        return Format.of_bits(bits, signed=True) if bits and signed_width(values) > bits else values
+
     if a.negative and not b.negative:
         a, b = b, a
     left, right = format_of(a.operand), format_of(b.operand)
     if a.negative != b.negative:
-        result = left + Format(-right.hi, -right.lo)
+        result = wrapped(left + Format(-right.hi, -right.lo))
         difference = p.op(
             name, adder_cost(result.width), result, partial(_subtract, width=result.width), a.operand, b.operand
         )
         return Addend(difference, carry=a.carry)
     carries = [carry for carry in (a.carry, b.carry) if carry]
-    result = left + right + Format(0, int(bool(carries)))
+    result = wrapped(left + right + Format(0, int(bool(carries))))
     cost, build = adder_cost(result.width + bool(carries)), partial(add, width=result.width)
     return Addend(p.op(name, cost, result, build, a.operand, b.operand, *carries[:1]), a.negative, *carries[1:])
 
 
-def tree(p: Pipeline, name: str, addends: Iterable[Addend]) -> Addend:
-    """The sum, with the addends that come late added last. At most one carry is left over."""
+def tree(p: Pipeline, name: str, addends: Iterable[Addend], bits: int | None = None) -> Addend:
+    """The sum, with the addends that come late added last. At most one carry is left over.
+
+    If it is known to fit `bits` signed bits, no adder is wider: what wraps on the way comes right in the end.
+    """
 
     def entry(order: int, addend: Addend) -> tuple[tuple[int, int], int, int, Addend]:
         return ready(addend.operand), format_of(addend.operand).magnitude.bit_length(), order, addend
@@ -151,14 +157,15 @@ def tree(p: Pipeline, name: str, addends: Iterable[Addend]) -> Addend:
     heap = sorted(entry(order, addend) for order, addend in enumerate(wanted))
     for order in range(len(heap), 2 * len(heap) - 1):
         first, second = heapq.heappop(heap)[-1], heapq.heappop(heap)[-1]
-        heapq.heappush(heap, entry(order, _merged(p, f"{name}{order - len(wanted)}", first, second)))
+        heapq.heappush(heap, entry(order, _merged(p, f"{name}{order - len(wanted)}", first, second, bits)))
     return heap[0][-1]
 
 
 def total(p: Pipeline, name: str, addends: Iterable[Addend], result: Format | None = None) -> Term:
     """The sum of addends that have no carries, which may be known to lie in `result`."""
-    summed = tree(p, f"{name}_", addends)
-    operand = (_merged(p, f"{name}_negated", Addend(0), summed) if summed.negative else summed).operand
+    bits = None if result is None else signed_width(result)
+    summed = tree(p, f"{name}_", addends, bits)
+    operand = (_merged(p, f"{name}_negated", Addend(0), summed, bits) if summed.negative else summed).operand
     return p.op(name, 0, result or format_of(operand), lambda value: value, operand)
 
 

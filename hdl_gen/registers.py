@@ -51,13 +51,15 @@ def addresses(settings: Mapping[str, Setting]) -> dict[str, int]:
 class Registers(wiring.Component):
     """Settings that `bus` writes and reads back, given out as the fields of `values`.
 
-    A value has changed by the time its write is answered. An address with no setting answers DECERR.
+    A value has changed by the time its write is answered, and its field of `written` is high for that one cycle.
+    An address with no setting answers DECERR.
     """
 
     def __init__(self, settings: Mapping[str, Setting]) -> None:
         self.settings = settings
         layout = data.StructLayout({name: setting.width for name, setting in settings.items()})
-        super().__init__({"bus": In(AxiLite()), "values": Out(layout)})
+        strobes = data.StructLayout(dict.fromkeys(settings, 1))
+        super().__init__({"bus": In(AxiLite()), "values": Out(layout), "written": Out(strobes)})
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -75,8 +77,9 @@ class Registers(wiring.Component):
         for name, address in addresses(self.settings).items():
             value = Signal(self.settings[name].width, init=self.settings[name].init, name=name)
             m.d.comb += self.values[name].eq(value)
+            m.d.sync += self.written[name].eq(0)
             with m.If(writing & (aw.p.addr[2:] == address // 4)):
-                m.d.sync += b.p.resp.eq(OKAY)
+                m.d.sync += [b.p.resp.eq(OKAY), self.written[name].eq(1)]
                 for low in range(0, len(value), 8):
                     with m.If(w.p.strb[low // 8]):
                         m.d.sync += value[low : low + 8].eq(w.p.data[low : low + 8])

@@ -125,13 +125,13 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
     """Compile `rtl`, or find it in the cache. A model that can write waveforms is slower, so it is built apart."""
     tools = toolchain()
     runtime = _runtime(tools)
-    entry = (HERE / "model_entry.cpp").read_text()
+    entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl.channels)
 
     def make(folder: Path) -> None:
         sources = [f"./{name}" for name in rtl.files if name.endswith((".v", ".sv"))]
         for name, text in rtl.files.items():
             (folder / name).write_text(text)
-        (folder / "public.vlt").write_text(_public(rtl.channels))
+        (folder / "public.vlt").write_text(public)
         run(tools.verilator, *VERILATE, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
         pieces = {piece: speed for speed in SPEEDS for piece in _pieces(folder / "cpp", speed)}
@@ -143,15 +143,17 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
         for scrap in (*objects, *(folder / "cpp").glob("*.cpp")):
             scrap.unlink()
 
-    return Model(cached("models", (rtl, runtime, VERILATE, entry, waves), make), runtime, rtl.channels, waves)
+    return Model(cached("models", (rtl, runtime, VERILATE, public, entry, waves), make), runtime, rtl.channels, waves)
 
 
 def _public(channels: tuple[Channel, ...]) -> str:
     """Makes visible only what the engines touch: anything more slows both the build and the run."""
     names = {CLOCK: "rw", RESET: "rw"}
     for channel in channels:
-        for name in filter(None, (channel.valid, channel.ready, *(wire.name for wire in channel.wires))):
-            names[name] = "rd" if channel.role == "probe" else "rw"
+        for name in (channel.valid, *(wire.name for wire in channel.wires)):
+            names[name] = "rw" if channel.role == "source" else "rd"
+        if channel.ready:
+            names[channel.ready] = "rw" if channel.role == "sink" else "rd"
     lines = (f'public_flat_{access} -module "{TOP}" -var "{name}"\n' for name, access in names.items())
     return "`verilator_config\n" + "".join(lines)
 

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from trigforge.golden.formats import Ints
 from trigforge.hdl_gen.registers import OKAY, Setting, addresses
 from trigforge.testbenches.script import Exactly, Step
 
 
+def write(targets: Ints, words: Ints) -> Step:
+    """Write each word to its address, in order, and wait for all the answers."""
+    beats = {"axi_aw": {"addr": targets}, "axi_w": {"data": words, "strb": np.full(len(words), 0b1111)}}
+    return Step(beats, {"axi_b": Exactly({"resp": np.full(len(words), OKAY)})}, bound=3 * len(words), barrier=True)
+
+
 def configure(settings: Mapping[str, Setting], values: Mapping[str, int]) -> list[Step]:
     """Wait for the work in flight, write `values`, and check them by reading them back."""
-    where = {"addr": np.array([addresses(settings)[name] for name in values])}
-    words, okay = np.array(list(values.values())), np.full(len(values), OKAY)
-    writes = {"axi_aw": where, "axi_w": {"data": words, "strb": np.full(len(values), 0b1111)}}
-    return [
-        Step(barrier=True),
-        Step(writes, {"axi_b": Exactly({"resp": okay})}, bound=3 * len(values), barrier=True),
-        Step({"axi_ar": where}, {"axi_r": Exactly({"data": words, "resp": okay})}, bound=2 * len(values), barrier=True),
-    ]
+    targets, words = np.array([addresses(settings)[name] for name in values]), np.array(list(values.values()))
+    answers = Exactly({"data": words, "resp": np.full(len(words), OKAY)})
+    read_back = Step({"axi_ar": {"addr": targets}}, {"axi_r": answers}, bound=2 * len(words), barrier=True)
+    return [Step(barrier=True), write(targets, words), read_back]

@@ -1,9 +1,9 @@
 """Plays a script on either engine: chunks, barriers, resets, the watchdog, and the figures of the run."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -56,13 +56,16 @@ def play(
     seed: int = 0,
     waves: Path | None = None,
     timed: bool = True,
+    unwatched: Collection[str] = (),
     progress: Callable[[float], None] = lambda share: None,
 ) -> Run:
     """Run `script` and check all that comes back.
 
     `stalls` holds a repeating pattern for any of the ports. Without stalls, latency and II are measured, and if the
-    run is `timed` it is held to its schedules and bounds. `seed` fills RAMs and idle wires with junk.
+    run is `timed` it is held to its schedules and bounds. `seed` fills RAMs and idle wires with junk. The probes in
+    `unwatched` are left out, whatever the script expects of them.
     """
+    model = replace(model, channels=tuple(channel for channel in model.channels if channel.name not in unwatched))
     patterns = {channel.name: np.zeros(1, bool) for channel in model.channels}
     for name, pattern in (stalls or {}).items():
         if name not in patterns or np.all(pattern):
@@ -73,7 +76,7 @@ def play(
     idle = {channel.name: _junk(channel, rng) for channel in model.channels}
     setup = Setup(model.channels, patterns, idle, int(rng.integers(1, 2**31 - 1)), waves)
     with closing(_start(engine, model, setup)) as running:
-        player = _Player(running, model.channels, script, timed and free, progress)
+        player = _Player(running, model.channels, script, timed and free, unwatched, progress)
         player.play()
     return player.result(measure=free)
 
@@ -98,12 +101,16 @@ class _Player:
         channels: tuple[Channel, ...],
         script: Script,
         timed: bool,
+        unwatched: Collection[str],
         progress: Callable[[float], None],
     ) -> None:
         self.engine, self.script, self.timed, self.progress = engine, script, timed, progress
+        self.unwatched = unwatched
         self.boards = {channel.name: Scoreboard(channel) for channel in channels}
         self.input, self.output = self.boards[script.input].trace, self.boards[script.output].trace
         self.hang: Failure | None = None
+        #: The events in and out before the last stretch of inputs that no barrier interrupts.
+        self.stretch = 0, 0
         self.state = engine.move(Move(RESET_CYCLES, reset=True))
         self._restart_watchdog()
 
@@ -129,8 +136,7 @@ class _Player:
             self._move(Move(RESET_CYCLES, reset=True))
             self._restart_watchdog()
         for name, expected in step.expect.items():
-            # Verilog from elsewhere need not have our probes.
-            if name in self.boards or self.timed:
+            if name not in self.unwatched:
                 self.boards[name].expect(expected)
         self.allowed += step.bound
         feed = {name: pack(self.boards[name].channel, beats) for name, beats in step.send.items()}
@@ -138,6 +144,7 @@ class _Player:
 
     def _restart_watchdog(self) -> None:
         self.allowed, self.began = 0, self.state.cycle - self.state.hindered
+        self.origin: int | None = None
 
     @property
     def _spent(self) -> int:
@@ -164,9 +171,10 @@ class _Player:
 
     def _move(self, move: Move) -> None:
         self.state = self.engine.move(move)
+        if self.origin is None and len(sent := self.state.offers[self.script.input]):
+            self.origin, self.stretch = int(sent[0, ENDED]), (self.input.events, self.output.events)
         for name, board in self.boards.items():
-            if self.timed and self.input.beats:
-                board.origin = int(self.input.head[0, ENDED])
+            board.origin = self.origin if self.timed else None
             board.observe(self.state.offers[name])
         self.progress(self.output.events / max(self.script.events, 1))
 
@@ -193,7 +201,10 @@ class _Player:
             if measure:
                 latency = int(self.output.head[0, OFFERED]) - first
                 # While FIFOs fill, inputs are taken faster than they can be kept up, and only the outputs show it.
-                ii = max(_period(self.input.starts), _period(self.output.finishes)) or None
+                ii = (
+                    max(_period(self.input.starts[self.stretch[0] :]), _period(self.output.finishes[self.stretch[1] :]))
+                    or None
+                )
         traces = {name: board.trace for name, board in self.boards.items()}
         return Run(tuple(failures), traces, self.script.input, self.script.output, latency, ii, cycles)
 

@@ -31,7 +31,7 @@ class Expected(Protocol):
 
     @property
     def schedule(self) -> Ints | None:
-        """The cycle on which each beat is offered if nothing stalls, counted from the first input beat taken."""
+        """The cycle on which each beat is offered with no stalls, from the first input since a barrier or reset."""
 
     def compare(self, channel: Channel, actual: Words, *, complete: bool) -> Difference | None:
         """`actual` holds the beats of all the events if it is `complete`, and otherwise the first of them."""
@@ -91,6 +91,8 @@ class Script:
     events: int = 1
     #: How long to watch for stray beats after the last expected one.
     linger: int = 64
+    #: Whether the probes cost so much that they should be watched only in a second run, after a failure.
+    lean: bool = False
 
 
 #: A prime, so that a stall pattern does not fall into step with a circuit's own period.

@@ -17,7 +17,13 @@ CATALOGUE = {
     "mlp": Entry("trigforge.nn.seeded:Mlp", "MVAU layers in a chain, 16-64-32-32-5 (random weights)", default=True),
     "radius": Entry("trigforge.tracking.radius:Radius", "Every pair of points within a radius", default=True),
     "components": Entry("trigforge.tracking.components:Components", "Connected components of a graph", default=True),
+    "lar-of": Entry("trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder"),
+    "lar-cnn2": Entry("trigforge.lar.designs:Cnn2", "Calorimeter: two convolutions"),
+    "lar-cnn3": Entry("trigforge.lar.designs:Cnn3", "Calorimeter: tagger and one convolution"),
+    "lar-cnn4": Entry("trigforge.lar.designs:Cnn4", "Calorimeter: tagger and two convolutions", default=True),
+    "lar-rnn": Entry("trigforge.lar.designs:Rnn", "Calorimeter: RNN on a sliding window", default=True),
+    "lar-lstm": Entry("trigforge.lar.designs:Lstm", "Calorimeter: LSTM as a single cell"),
+    "lar-lstm-window": Entry("trigforge.lar.designs:LstmWindow", "Calorimeter: LSTM on a sliding window"),
 }
 
-#: The kernel of a model file, by the file's suffix. It takes the file's path as a third argument.
-MODEL_FILES = {".onnx": "trigforge.nn.imported:QonnxModel", ".qonnx": "trigforge.nn.imported:QonnxModel"}
+MODEL_SUFFIXES = (".onnx", ".qonnx", ".keras", ".h5", ".hdf5", ".json")

@@ -1,6 +1,6 @@
 """The protocol that ties a kernel's parts together. The commands know nothing else about any kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from amaranth.lib import wiring
 from numpy.typing import NDArray
 
-from trigforge.report.panels import Panel
+from trigforge.report.panels import Panel, Plot
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.scoreboard import Failure
@@ -36,7 +36,7 @@ class Review:
 
     #: Decoded from what the Verilog put out, or None if that is incomplete.
     outputs: Arrays | None
-    panels: list[Panel] = field(default_factory=list)
+    panels: Sequence[Panel | Plot] = field(default_factory=list)
     #: Further keys for the design's entry in report.json.
     facts: dict[str, Any] = field(default_factory=dict)
     #: Sentences that the user should not miss.
@@ -44,6 +44,11 @@ class Review:
     failures: list[Failure] = field(default_factory=list)
     #: What to call the stage that drives a stream, where that is not the stream's own name.
     stages: dict[str, str] = field(default_factory=dict)
+
+    def __add__(self, more: "Review") -> "Review":
+        """These outputs, with all that both have to say. The panels of `more` come first."""
+        panels, failures = [*more.panels, *self.panels], self.failures + more.failures
+        return Review(self.outputs, panels, self.facts | more.facts, self.notes + more.notes, failures, self.stages)
 
 
 class Bench(Protocol):

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -117,9 +118,9 @@ def simulate(
     model = build(sources, waves=waves is not None)
     if waves is not None:
         Path(waves).parent.mkdir(parents=True, exist_ok=True)
-    run = play(
+    attempt = partial(
+        play,
         model,
-        bench.script(),
         engine=engine,
         stalls=random_stalls(model.channels, stall, seed),
         seed=seed,
@@ -127,6 +128,11 @@ def simulate(
         timed=rtl is None,
         progress=lambda share: progress("simulating", share),
     )
+    probes = {channel.name for channel in design.rtl.channels if channel.role == "probe"}
+    script, absent = bench.script(), probes - {channel.name for channel in model.channels}
+    run = attempt(script, unwatched=probes if script.lean else absent)
+    if script.lean and not run.passed:
+        run = attempt(bench.script(), unwatched=absent)
     progress("reviewing", 1)
     review = bench.review(run)
 

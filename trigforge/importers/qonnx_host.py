@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trigforge.golden.formats import Ints
 from trigforge.importers.qonnx_quantisers import Quantiser
 from trigforge.importers.tensors import Floats, FloatTensor
-from trigforge.nn.host import Host
+from trigforge.nn.host import Host, ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,7 @@ class ModelHost(Host):
         return self.entry.scaling.inverse(self.entry.quantiser.values(codes))
 
     def decode(self, codes: Ints) -> Floats:
-        y = self.scaling(codes)
-        if self.ending is None:
-            return y
-        if self.ending == "Sigmoid":
-            return np.exp(-np.logaddexp(0, -y))
-        logs = y - np.logaddexp.reduce(y, axis=1, keepdims=True)
-        return np.exp(logs) if self.ending == "Softmax" else logs
+        return ended(self.scaling(codes), self.ending)
 
 
 def as_float32(x: NDArray[Any]) -> NDArray[np.float32]:

@@ -56,6 +56,14 @@ class RealLayer:
     def weights_name(self) -> str:
         return (self.op.shares if isinstance(self.op, RealDense) else None) or self.name
 
+    def sums(self, values: Sequence[Floats], loaded: RealLoaded) -> Floats:
+        """What the operation gives, before the activation."""
+        assert not isinstance(self.op, Previous)
+        if not isinstance(self.op, RealDense):
+            return self.op.compute(values)
+        weights, bias = loaded.get(self.weights_name, (self.op.weights, self.op.bias))
+        return values[0] @ weights.swapaxes(-1, -2) + bias[..., None, :]
+
     def activate(self, sums: Floats) -> Floats:
         return CURVES[self.curve](sums) if self.curve else sums.clip(*self.clip) if self.clip else sums
 
@@ -82,12 +90,7 @@ class RealNetwork:
         """The input and each layer's output, in flat rows as `Network.evaluate` has them."""
 
         def apply(layer: RealLayer, values: list[Floats]) -> Floats:
-            op = layer.op
-            assert not isinstance(op, Previous)
-            if not isinstance(op, RealDense):
-                return layer.activate(op.compute(values))
-            weights, bias = (loaded or {}).get(layer.weights_name, (op.weights, op.bias))
-            return layer.activate(values[0] @ weights.swapaxes(-1, -2) + bias[..., None, :])
+            return layer.activate(layer.sums(values, loaded or {}))
 
         values = walk(self.layers, x.reshape(len(x), -1, self.input.size), apply)
         return {name: array.reshape(len(x), -1) for name, array in values.items()}

@@ -30,6 +30,16 @@ def input_rows(inputs: Arrays, shape: tuple[int, ...]) -> NDArray[Any]:
     raise RefusedError(f"x has the shape {x.shape}, and this design takes (N, {', '.join(map(str, shape))}).")
 
 
+def ended(y: NDArray[np.float64], ending: str | None) -> NDArray[np.float64]:
+    """Flat rows after the operator with which a model ends, if the host does it."""
+    if ending is None:
+        return y
+    if ending == "Sigmoid":
+        return np.exp(-np.logaddexp(0, -y))
+    logs = y - np.logaddexp.reduce(y, axis=1, keepdims=True)
+    return np.exp(logs) if ending == "Softmax" else logs
+
+
 @dataclass(frozen=True, eq=False)
 class Host:
     """For a network whose integers stand for themselves. Rows are flat on both sides of each method."""

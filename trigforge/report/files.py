@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from trigforge.designs import Source
-from trigforge.report import figures, panels
+from trigforge.report import figures, panels, plots
 from trigforge.report.diagram import diagram
 from trigforge.simulation import Result
 
@@ -80,5 +80,7 @@ def _page(results: Sequence[Result]) -> str:
         lstrip_blocks=True,
     )
     templates.filters["text"] = panels.text
+    templates.filters["svg"] = plots.svg
+    templates.tests["plot"] = lambda panel: isinstance(panel, panels.Plot)
     templates.tests["share"] = lambda cell: isinstance(cell, panels.Share)
     return templates.get_template("page.html").render(results=results, figures=figures, diagram=diagram)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,25 @@ class Panel:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    name: str
+    x: NDArray[Any]
+    y: NDArray[Any]
+    line: bool = True
+    #: Half the height of a band around the line.
+    spread: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
     caption: str = ""
 
 

@@ -44,7 +44,9 @@ def split(rtl: Rtl) -> dict[str, Unit]:
     """The units by name. In `top` the others are black boxes, whose type is `CORE` and their name."""
     libraries = tuple((name, text) for name, text in rtl.files.items() if name != f"{TOP}.v")
     texts: dict[str, str] = {"top": ""}
-    for module in _MODULE.finditer(rtl.files[f"{TOP}.v"]):
+    # Amaranth names an array's element `x[1]`, which is also what Yosys calls a bit of `x`, and the clash stops it.
+    verilog = re.sub(r"\\\S+", lambda name: name[0].replace("[", "<").replace("]", ">"), rtl.files[f"{TOP}.v"])
+    for module in _MODULE.finditer(verilog):
         if not module[1].startswith(CORE):
             texts["top"] += module[0].replace(f"module {TOP}(", "module unit(")
             continue

@@ -1,0 +1,116 @@
+"""Weights that are written over AXI4-Lite, with a set for each channel.
+
+Each write to `word` shifts one word into a staging chain, and a write to `commit` copies the whole chain into the set
+of the channel that it names. So no address is decoded for each weight, and a channel never has half of a new set.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from amaranth import Cat, Module, Signal, Value
+from amaranth.lib import wiring
+
+from trigforge.golden.formats import Format, Ints
+from trigforge.hdl_gen.memories import Ram, shape_of
+from trigforge.hdl_gen.pipeline import Lookup
+from trigforge.hdl_gen.registers import Registers, Setting
+
+WORD_BITS = 32
+SETTINGS = {"word": Setting(WORD_BITS), "commit": Setting(16)}
+
+#: The name of a set, an output, and an input or None for the bias.
+Key = tuple[str, int, int | None]
+
+
+@dataclass(frozen=True)
+class WeightSet:
+    name: str
+    outputs: int
+    inputs: int
+    weights: Format
+    own_bias: Format
+    #: The pairs of inputs that use Winograd's inner product.
+    pairs: int
+
+    @property
+    def bias(self) -> Format:
+        """Of a bias as it is stored, less the product of each pair of weights."""
+        return self.own_bias + self.weights * self.weights * Format(-self.pairs, -self.pairs)
+
+    def stored_bias(self, weights: Ints, bias: Ints) -> Ints:
+        paired = weights[..., : 2 * self.pairs].astype(object)
+        return bias.astype(object) - (paired[..., ::2] * paired[..., 1::2]).sum(axis=-1)
+
+
+def _parameters(sets: Sequence[WeightSet]) -> Iterator[tuple[Key, Format]]:
+    """In the order of writing. The wide biases come last, so that only the start of the chain need be wide."""
+    for each in sets:
+        yield from (((each.name, *place), each.weights) for place in np.ndindex(each.outputs, each.inputs))  # type: ignore[misc]
+    for each in sets:
+        yield from (((each.name, output, None), each.bias) for output in range(each.outputs))
+
+
+def load_words(sets: Sequence[WeightSet], values: Mapping[str, tuple[Ints, Ints]]) -> Ints:
+    """For each channel, the words to write: two's complement, and the low word of a wide value first."""
+    biases = {each.name: each.stored_bias(*values[each.name]) for each in sets}
+    words = []
+    for (name, output, index), stored in _parameters(sets):
+        column = biases[name][:, output] if index is None else values[name][0][:, output, index].astype(object)
+        words += [(column >> low) % (1 << WORD_BITS) for low in range(0, stored.width, WORD_BITS)]
+    return np.stack(words, axis=1).astype(np.int64)
+
+
+class WeightStore:
+    """Gives a datapath each weight on the cycle when it asks. Those of one cycle share a RAM."""
+
+    def __init__(self, sets: Sequence[WeightSet]) -> None:
+        self.formats = dict(_parameters(sets))
+        self._wanted: dict[int, dict[Key, Signal]] = defaultdict(dict)
+        self.lookups = {
+            key: Lookup(values, partial(self._read, key), earliest=1) for key, values in self.formats.items()
+        }
+
+    def _read(self, key: Key, cycle: int) -> Value:
+        name, output, index = key
+        label = f"{name}_bias{output}" if index is None else f"{name}_w{output}_{index}"
+        self._wanted[cycle][key] = weight = Signal(shape_of(self.formats[key]), name=label)
+        return weight
+
+    def build(self, m: Module, bus: wiring.PureInterface, channels: int, channel: Callable[[int], Value]) -> None:
+        """Call it once the datapath is made. `channel(cycle)` is the channel that is on that cycle of the pipeline."""
+        m.submodules.registers = registers = Registers(SETTINGS)
+        wiring.connect(m, bus, registers.bus)
+        widths = [
+            min(WORD_BITS, values.width - low)
+            for values in self.formats.values()
+            for low in range(0, values.width, WORD_BITS)
+        ]
+        chain = [
+            Signal(int(width), name=f"staged{index}", reset_less=True)
+            for index, width in enumerate(np.maximum.accumulate(widths))
+        ]
+        with m.If(registers.written.word):
+            m.d.sync += [
+                link.eq(source) for link, source in zip(chain, [*chain[1:], registers.values.word], strict=True)
+            ]
+        links = iter(chain)
+        staged = {
+            key: Cat(next(links) for _ in range(0, values.width, WORD_BITS))[: values.width]
+            for key, values in self.formats.items()
+        }
+
+        for cycle, weights in sorted(self._wanted.items()):
+            m.submodules[f"weights{cycle}"] = ram = Ram(len(Cat(weights.values())), channels)
+            m.d.comb += [
+                ram.write_enable.eq(registers.written.commit & (registers.values.commit < channels)),
+                ram.write_address.eq(registers.values.commit),
+                ram.write_data.eq(Cat(staged[key] for key in weights)),
+                ram.read_address.eq(channel(cycle - 1)),
+            ]
+            low = 0
+            for weight in weights.values():
+                m.d.comb += weight.eq(ram.read_data[low : low + len(weight)])
+                low += len(weight)

@@ -1,0 +1,91 @@
+"""The bench of a network on streams. One instance is simulated for each group of channels in turn."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from trigforge.golden.formats import Ints
+from trigforge.golden.nn.graph import Loaded
+from trigforge.golden.nn.operations import Dense
+from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.nn.loadable import SETTINGS, load_words
+from trigforge.hdl_gen.nn.stream_network import probed
+from trigforge.hdl_gen.nn.stream_plan import StreamPlan
+from trigforge.hdl_gen.registers import addresses
+from trigforge.testbenches.registers import write
+from trigforge.testbenches.run import Run
+from trigforge.testbenches.script import Exactly, Script, Step
+
+#: The golden model works on about this many values at a time, since a recurrence is slow on few channels.
+VALUES = 1 << 25
+#: From this many samples on, inner layers are compared only if the output is wrong.
+LEAN_SAMPLES = 100_000
+
+
+class StreamBench:
+    """`x` has a row for each channel. `loaded` holds each channel's weights, for any sets that differ."""
+
+    def __init__(self, plan: StreamPlan, x: Ints, loaded: Loaded | None = None) -> None:
+        self.plan, self.channels, self.length = plan, len(x), x.shape[1] // plan.network.input.size
+        self.instances = -(-len(x) // plan.channels)
+        # The last instance's spare turns repeat the last channel.
+        rows = np.minimum(np.arange(self.instances * plan.channels), len(x) - 1)
+        self.x, self.loaded = (
+            x[rows],
+            {name: (weights[rows], bias[rows]) for name, (weights, bias) in (loaded or {}).items()},
+        )
+        self.saturated: Counter[str] = Counter()
+
+    def script(self) -> Script:
+        samples = len(self.x) * self.length
+        return Script(self._steps(), "x", "y", samples, self.plan.depth + 2, lean=samples >= LEAN_SAMPLES)
+
+    def _steps(self) -> Iterator[Step]:
+        plan, network = self.plan, self.plan.network
+        each = plan.channels * self.length * sum(vector.size for vector in network.vectors.values())
+        batch = max(VALUES // each, 1) * plan.channels
+        self.saturated.clear()
+        for start in range(0, len(self.x), batch):
+            rows = slice(start, start + batch)
+            loaded = {name: (weights[rows], bias[rows]) for name, (weights, bias) in self.loaded.items()}
+            golden = network.evaluate(self.x[rows], loaded)
+            self.saturated.update(golden.saturated)
+            words = self._words(loaded, len(self.x[rows])) if plan.sets else None
+            for first in range(0, len(self.x[rows]), plan.channels):
+                own = slice(first, first + plan.channels)
+                if words is not None and (loaded or start + first == 0):
+                    yield self._load(words[own])
+                yield self._record({name: values[own] for name, values in golden.values.items()})
+
+    def _words(self, loaded: Loaded, count: int) -> Ints:
+        defaults = {
+            op.loadable.name: (op.weights[None].repeat(count, axis=0), op.bias[None].repeat(count, axis=0))
+            for layer in self.plan.network.layers
+            if isinstance(op := layer.op, Dense) and op.loadable
+        }
+        return load_words(self.plan.sets, {**defaults, **loaded})
+
+    @staticmethod
+    def _load(words: Ints) -> Step:
+        where = addresses(SETTINGS)
+        targets = np.tile([*[where["word"]] * words.shape[1], where["commit"]], len(words))
+        return write(targets, np.column_stack([words, np.arange(len(words))]).ravel())
+
+    def _record(self, values: dict[str, Ints]) -> Step:
+        plan, count = self.plan, self.plan.channels * self.length
+
+        def beats(name: str) -> dict[str, Ints]:
+            return {"data": values[name].reshape(plan.channels, self.length, -1).swapaxes(0, 1).reshape(count, -1)}
+
+        y = beats(plan.network.output) | {"status": np.arange(count) % plan.channels}
+        inner = {name: Exactly(beats(name)) for name in probed(plan.network)}
+        expect = inner | {"y": Exactly(y, plan.latency + np.arange(count))}
+        return Step({"x": beats(INPUT)}, expect, bound=count + plan.depth + 1, barrier=True)
+
+    def outputs(self, run: Run) -> Ints | None:
+        """What the Verilog put out, with a row for each channel, or None unless it is all there."""
+        if run.traces["y"].beats != len(self.x) * self.length:
+            return None
+        beats = run.traces["y"].received()["data"].reshape(self.instances, self.length, self.plan.channels, -1)
+        return beats.swapaxes(1, 2).reshape(len(self.x), -1)[: self.channels]

@@ -1,0 +1,150 @@
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import trigforge
+from training.lar.evaluation import run as onnxruntime_output
+from trigforge.cli import app
+from trigforge.importers.calibration import relative_error
+from trigforge.lar import designs, merit
+from trigforge.lar.optimal_filter import design_filter
+from trigforge.lar.pulses import ORBIT, Conditions, simulate
+from trigforge.testbenches.nn import stream_bench
+
+WEIGHTS = Path(designs.__file__).parent / "weights"
+#: Channels an instance, the most cycles of latency, and the most multipliers with loadable weights.
+GOALS = {
+    "cnn2": (12, 30, 90),
+    "cnn3": (12, 30, 87),
+    "cnn4": (12, 30, 78),
+    "rnn": (14, 35, 176),
+    "lstm": (14, 70, 480),
+    "lstm-window": (14, 70, 2360),
+}
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return simulate(Conditions(), crossings=1000, channels=48, seed=77)
+
+
+@pytest.mark.parametrize("name", GOALS)
+def test_each_network_fits_its_clock_is_near_float_and_beats_the_filter(name, cells):
+    design = trigforge.load(f"lar-{name}")
+    plan, (channels, latency, multipliers) = design.kernel.plan, GOALS[name]
+    assert plan.channels == channels and plan.latency <= latency and plan.multipliers <= multipliers
+    y = design.predict({"x": cells.samples})["y"][:-5]
+    assert relative_error(y, onnxruntime_output(WEIGHTS / f"{name}.onnx", cells.samples)[:-5]) < 0.01
+    ours, theirs = (
+        merit.resolution(found, cells.energy[:-5])
+        for found in (y, design_filter(Conditions()).energies(cells.samples)[:-5])
+    )
+    assert ours.overall < theirs.overall and ours.close < theirs.close
+
+
+def test_the_filter_is_near_its_float_reference(cells):
+    y = trigforge.load("lar-of").predict({"x": cells.samples})["y"]
+    assert relative_error(y, design_filter(Conditions()).energies(cells.samples)) < 0.01
+
+
+@pytest.mark.parametrize("name", ["of", *GOALS])
+def test_no_result_uses_a_sample_past_its_look_ahead(name, cells):
+    design, x = trigforge.load(f"lar-{name}"), cells.samples[:60, :8]
+    changed = np.concatenate([x[:46], x[46:] + 3])
+    before, after = (design.predict({"x": samples})["y"] for samples in (x, changed))
+    assert (before[:41] == after[:41]).all() and (before[41:] != after[41:]).any()
+
+
+def test_an_orbit_of_384_channels_with_their_own_weights():
+    result = trigforge.simulate(trigforge.load("lar-cnn4", channels=384, crossings=ORBIT), engine="native")
+    facts = result.review.facts
+    assert result.passed and result.outputs["y"].shape == (ORBIT, 384)
+    assert (result.ii, facts["instances"], facts["within_latency"], facts["lookahead"]) == (1, 32, True, 4)
+    assert facts["source_model"]["within_budget"]
+
+
+def test_a_channels_own_weights_and_pulses_reach_no_other(cells):
+    design, x = trigforge.load("lar-rnn"), cells.samples[:100, :15]
+    usual = {name: values[:1].repeat(15, axis=0) for name, values in design.kernel.workload(0).items() if "." in name}
+    louder = np.where(np.arange(15) == 4, -x, x)
+    own = {
+        name: values * np.where(np.arange(15) == 13, 0.5, 1).reshape(-1, *[1] * (values.ndim - 1))
+        for name, values in usual.items()
+    }
+    before, after = (trigforge.simulate(design, inputs) for inputs in ({"x": x, **usual}, {"x": louder, **own}))
+    assert before.passed and after.passed
+    assert np.flatnonzero((before.outputs["y"] != after.outputs["y"]).any(axis=0)).tolist() == [4, 13]
+
+
+@pytest.mark.parametrize("name", ["lar-cnn4", "lar-rnn"])
+def test_constant_weights_need_no_multiplier(name):
+    design = trigforge.load(name, weights="constant")
+    result = trigforge.simulate(design, engine="native")
+    assert result.passed and result.review.facts["source_model"]["within_budget"]
+    assert design.kernel.plan.multipliers == 0 and " * " not in design.verilog["trigforge_top.v"]
+
+
+def test_an_lstm_that_cannot_close_is_refused():
+    with pytest.raises(trigforge.RefusedError, match=r"cannot close within one bunch crossing at 320 MHz.* 560"):
+        trigforge.load("lar-lstm", clock_mhz=320)
+
+
+def test_a_long_run_that_fails_still_names_the_first_layer(cells, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream_bench, "LEAN_SAMPLES", 1)
+    design, inputs = trigforge.load("lar-cnn4"), {"x": cells.samples[:50, :12]}
+    assert "dense1" not in trigforge.simulate(design, inputs).run.traces
+    for name, text in design.verilog.items():
+        (tmp_path / name).write_text(text.replace(") * $signed(", ") + $signed(", 1))
+    assert trigforge.simulate(design, inputs, rtl=tmp_path).first_difference == "dense1"
+
+
+def command(line):
+    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(Path("build/report.json").read_text())["designs"]
+
+
+def test_history_is_the_same_on_one_core_and_two_and_in_any_batches(cells, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("x.npz", x=cells.samples[:200], energy=cells.energy[:200])
+    two = command("sim lar-rnn lar-cnn4 --input x.npz --jobs 2")
+    monkeypatch.setattr(stream_bench, "VALUES", 1)
+    assert command("sim lar-rnn lar-cnn4 --input x.npz --jobs 1") == two
+    page = Path("build/report.html").read_text()
+    assert all(words in page for words in ("gap in crossings", "tagger", "fixed point less float", "Look-ahead"))
+
+
+def test_a_spreadsheet_and_a_users_own_file_give_the_same_energies(cells, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = cells.samples[:40, :3].round(4)
+    rows = [";".join(map(str, row)) for row in x]
+    Path("x.csv").write_text("\r\n".join(["Run 7;;", "", "cell a;cell b;cell c", *rows[:9], ";;", *rows[9:], ""]))
+    command(f"sim {WEIGHTS / 'cnn4.onnx'} --input x.csv --set channels=3")
+    assert (np.load("build/cnn4/outputs.npz")["y"] == trigforge.load("lar-cnn4").predict({"x": x})["y"]).all()
+
+
+def test_large_pulses_widen_the_formats_and_are_not_cut():
+    x = np.outer(np.pad(Conditions().pulse, (10, 0)), [1, 300])
+    assert trigforge.load("lar-of", {"x": x}).predict({"x": x})["y"][10] == pytest.approx([1, 300], rel=0.01, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "settings", "words"),
+    [
+        ({"x": np.zeros((9, 4))}, {"channels": 5}, "4 columns, and channels is 5"),
+        ({"x": np.zeros((9, 4, 2))}, {}, "crossings x channels"),
+        ({"x": np.zeros((9, 4)), "energy": np.zeros((4, 9))}, {}, r"energy must have the shape \(9, 4\)"),
+        ({"x": np.zeros((9, 4)), "dense2.bias": np.zeros(4)}, {}, "Did you mean 'dense1.bias'"),
+        ({"x": np.zeros((9, 4)), "dense1.weights": np.zeros((3, 5))}, {}, r"shape \(4, 1, 5\)"),
+        ({"x": np.zeros((9, 4)), "dense1.bias": np.zeros(4)}, {"weights": "constant"}, "all channels share"),
+        ({"x": np.zeros((1 << 18, 1))}, {}, "past the limit"),
+        (None, {"clock_mhz": 30}, "at least the 40 MHz"),
+    ],
+)
+def test_bad_input(inputs, settings, words):
+    with pytest.raises(trigforge.RefusedError, match=words):
+        trigforge.load("lar-of", inputs, **settings)

@@ -1,0 +1,237 @@
+"""A network on calorimeter streams as a kernel."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from trigforge.arrays import read_arrays
+from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.graph import Loaded
+from trigforge.golden.nn.operations import Dense
+from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.arithmetic import NARROW_PORT
+from trigforge.hdl_gen.nn.stream_network import StreamNetwork
+from trigforge.hdl_gen.nn.stream_plan import plan_stream
+from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
+from trigforge.importers.real_graph import RealStream
+from trigforge.importers.real_models import open_model
+from trigforge.importers.streaming import read_stream
+from trigforge.importers.tensors import Floats
+from trigforge.kernel import Arrays, Declared, Review
+from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
+from trigforge.lar.pulses import MAX_PILEUP, Conditions, read_pulse, simulate
+from trigforge.lar.records import Record, check_size, read_record, weight_sets
+from trigforge.lar.review import review_physics, review_service
+from trigforge.nn.precision import review_precision
+from trigforge.settings import Clock, Count, Settings
+from trigforge.testbenches.nn.stream_bench import VALUES, StreamBench
+from trigforge.testbenches.run import Run
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+#: Widths are tried on this many crossings of this many channels.
+TRIAL = 200, 64
+#: In the default workload, each channel's weights are off by this share at random, so that no two are alike.
+WEIGHT_SPREAD = 0.002
+
+
+class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
+    clock_mhz: Clock = 480.0
+    #: By default those of the input, or of one instance.
+    channels: Count | None = None
+    weights: Literal["loadable", "constant"] = "loadable"
+    winograd: bool = True
+    latency_ns: Annotated[float, Meta(gt=0)] = 125.0
+    #: These describe the simulated cells, which are the default workload and part of the calibration.
+    crossings: Count = 300
+    pileup: Annotated[float, Meta(ge=0, le=MAX_PILEUP)] = 140.0
+    pulse: str | None = None
+    pulse_row: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def conditions(self) -> Conditions:
+        conditions = Conditions(pileup=self.pileup)
+        return replace(conditions, pulse=read_pulse(Path(self.pulse), self.pulse_row)) if self.pulse else conditions
+
+
+class CalorimeterKernel:
+    """A subclass supplies the float network."""
+
+    settings_type: ClassVar[type[Settings]] = CalorimeterSettings
+
+    def __init__(self, settings: CalorimeterSettings, inputs: Arrays | None, stream: RealStream) -> None:
+        self.settings, self.stream, self.loadable = settings, stream, settings.weights == "loadable"
+        # The simulated cells always count, so that small inputs do not get a circuit of their own.
+        records = [
+            Record(simulate(settings.conditions, crossings=TRIAL[0], channels=TRIAL[1], seed=1 << 30).samples, None, {})
+        ]
+        if inputs is not None:
+            records.append(self.record(inputs))
+        pieces = (
+            (self._entering(record.x[:, rows]), record.rows(rows))
+            for record in records
+            for rows in self._pieces(record)
+        )
+        ranges = measure_ranges(stream.network, pieces, loadable=self.loadable)
+        self.calibration = Calibration(stream.network, ranges, self._entering(records[0].x), loadable=self.loadable)
+        # Up to this width, the sums of Winograd's inner product fit a multiplier of 18 bits.
+        self.fixed = self.calibration.choose(settings, most_bits=NARROW_PORT - 1)
+        self.plan = plan_stream(self.fixed.network, settings.clock_mhz, winograd=settings.winograd)
+
+    @staticmethod
+    def read(path: Path) -> Arrays:
+        return read_arrays(path, "x")
+
+    def circuit(self) -> StreamNetwork:
+        return StreamNetwork(self.plan)
+
+    def record(self, inputs: Arrays) -> Record:
+        return read_record(inputs, self.stream.network, self.settings.channels, loadable=self.loadable)
+
+    def _pieces(self, record: Record) -> Iterator[slice]:
+        crossings, channels = record.x.shape
+        step = max(VALUES // 4 // (crossings * sum(vector.size for vector in self.stream.network.vectors.values())), 1)
+        return (slice(start, start + step) for start in range(0, channels, step))
+
+    def _entering(self, x: Floats) -> Floats:
+        """Rows for the network, with empty crossings before and after the record where its windows reach them."""
+        stream = self.stream
+        return np.pad(x.T, ((0, 0), (stream.lead_in, stream.lookahead))) * stream.input_gain + stream.input_offset
+
+    def aligned(self, rows: Floats) -> Floats:
+        """Results as crossings x channels, each at the crossing that it is for."""
+        return rows[:, self.stream.lead_in + self.stream.lookahead :].T
+
+    def encode(self, record: Record) -> tuple[Ints, Loaded, int]:
+        """The codes of the samples and of each channel's weights, and how many samples lay outside their format."""
+        loaded = {name: self.fixed.scales[name].codes(*values) for name, values in record.loaded.items()}
+        for layer in self.plan.network.layers:
+            if isinstance(layer.op, Dense) and (room := layer.op.loadable) and room.name in loaded:
+                for given, allowed in zip(
+                    map(Format.covering, loaded[room.name]), (room.weights, room.bias), strict=True
+                ):
+                    if given.lo < allowed.lo or given.hi > allowed.hi:
+                        raise RefusedError(
+                            f"The weights given for {room.name} are too large. Load the design with these inputs."
+                        )
+        codes, outside = self.fixed.encode(self._entering(record.x))
+        return codes, loaded, outside
+
+    def golden(self, record: Record, *names: str) -> list[Floats]:
+        """The real values of some one-element tensors of the golden model."""
+        (codes, loaded, _), parts = self.encode(record), []
+        for rows in self._pieces(record):
+            own = {name: (weights[rows], bias[rows]) for name, (weights, bias) in loaded.items()}
+            values = self.plan.network.evaluate(codes[rows], own).values
+            parts.append([self.fixed.decode(values[name], name) for name in names])
+        return [self.aligned(np.concatenate(tensor)) for tensor in zip(*parts, strict=True)]
+
+    def in_floats(self, record: Record) -> Floats:
+        real = self.stream.network
+        rows = [
+            real.evaluate(self._entering(record.x[:, rows]), record.rows(rows))[real.output]
+            for rows in self._pieces(record)
+        ]
+        return self.aligned(np.concatenate(rows))
+
+    def predict(self, inputs: Arrays) -> Arrays:
+        return {"y": self.golden(self.record(inputs), self.plan.network.output)[0][:: self.stream.stride]}
+
+    def bench(self, inputs: Arrays) -> "_Bench":
+        return _Bench(self, self.record(inputs))
+
+    @property
+    def _channels(self) -> int:
+        return self.settings.channels or self.plan.channels
+
+    def workload(self, seed: int) -> Arrays:
+        check_size(self.settings.crossings, self._channels)
+        cells = simulate(
+            self.settings.conditions, crossings=self.settings.crossings, channels=self._channels, seed=seed
+        )
+        return {"x": cells.samples, "energy": cells.energy, **self._own_weights(seed, WEIGHT_SPREAD)}
+
+    def _own_weights(self, seed: int, spread: float) -> Arrays:
+        rng, sets = np.random.default_rng(seed), weight_sets(self.stream.network) if self.loadable else {}
+        parts = {f"{name}.{part}": getattr(dense, part) for name, dense in sets.items() for part in ("weights", "bias")}
+        return {
+            name: values * (1 - spread * rng.random((self._channels, *values.shape))) for name, values in parts.items()
+        }
+
+    def _samples(self, codes: Ints) -> Floats:
+        return ((self.fixed.decode(codes, INPUT) - self.stream.input_offset) / self.stream.input_gain).T
+
+    def corners(self) -> Mapping[str, Arrays]:
+        ends, rng, shape = self.plan.network.input.format, np.random.default_rng(0), (self._channels, 40)
+        lone = np.zeros(shape, int)
+        lone[0, 3] = ends.hi
+        noise = {"x": self._samples(rng.integers(ends.lo, ends.hi + 1, shape))}
+        return {
+            "one pulse in one channel": {"x": self._samples(lone)},
+            "one crossing": {"x": self._samples(lone[:, 3:4])},
+            "both ends of the format": {"x": self._samples(rng.choice([ends.lo, ends.hi], shape))},
+            "unrelated weights in each channel": noise | dict(self._own_weights(0, spread=2)),
+        }
+
+    def stimuli(self) -> "SearchStrategy[Arrays]":
+        from hypothesis import strategies as st
+
+        from trigforge.testbenches.nn.strategies import arrays
+
+        channels = st.just(self._channels) if self.settings.channels else st.integers(1, 2 * self.plan.channels + 1)
+        codes = st.tuples(channels, st.integers(1, 40)).flatmap(
+            lambda shape: arrays(self.plan.network.input.format, *shape)
+        )
+        return codes.map(lambda rows: {"x": self._samples(rows)})
+
+
+class _Bench(StreamBench):
+    def __init__(self, kernel: CalorimeterKernel, record: Record) -> None:
+        codes, loaded, self.outside = kernel.encode(record)
+        super().__init__(kernel.plan, codes, loaded)
+        self.kernel, self.record = kernel, record
+        self.declared = Declared(latency=kernel.plan.latency, ii=1)
+
+    def review(self, run: Run) -> Review:
+        kernel, record, codes = self.kernel, self.record, self.outputs(run)
+        settings, stream = kernel.settings, kernel.stream
+        review = review_service(self, kernel.fixed, stream, settings.clock_mhz, settings.latency_ns, self.outside)
+        if codes is None:
+            return review
+        y = kernel.aligned(kernel.fixed.decode(codes))
+        review = replace(review, outputs={"y": y[:: stream.stride]})
+        if not run.passed:
+            return review
+        review += review_precision(kernel.calibration, kernel.fixed, settings, y, kernel.in_floats(record))
+        if record.energy is not None:
+            tags = kernel.golden(record, stream.tensors["tag"])[0] if "tag" in stream.tensors else None
+            review += review_physics(record.x, y, tags, record.energy, settings.conditions)
+        return review
+
+
+class StreamSettings(CalorimeterSettings, frozen=True, kw_only=True):
+    #: By default, the file's own entry or what its padding implies.
+    lookahead: Annotated[int, Meta(ge=0, le=MAX_LOOKAHEAD)] | None = None
+    #: Whether the model takes one window and gives one value. By default that follows from its shapes.
+    sliding: bool | None = None
+
+
+class StreamModel(CalorimeterKernel):
+    """A user's own model file."""
+
+    settings_type = StreamSettings
+
+    def __init__(self, settings: StreamSettings, inputs: Arrays | None, path: Path) -> None:
+        stream = read_stream(open_model(path), path.name, sliding=settings.sliding, lookahead=settings.lookahead)
+        if stream.lookahead > MAX_LOOKAHEAD:
+            raise RefusedError(
+                f"{path.name} seems to use {stream.lookahead} samples after the crossing that it measures, and "
+                f"{MAX_LOOKAHEAD} is the most that there is time for. Say which crossing it measures with lookahead=N."
+            )
+        super().__init__(settings, inputs, stream)

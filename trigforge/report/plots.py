@@ -1,0 +1,27 @@
+"""Draws plots as SVG that a page can hold."""
+
+import io
+
+from trigforge.report.panels import Plot
+
+
+def svg(plot: Plot) -> str:
+    # Importing matplotlib takes longer than many a whole run, and most reports have no plot.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": plot.title, "text.parse_math": False}):
+        figure = Figure(figsize=(7, 3.4))
+        axes = figure.add_axes((0.13, 0.15, 0.84, 0.81), xlabel=plot.x_label, ylabel=plot.y_label)
+        for series in plot.series:
+            style = "-" if series.line else "."
+            (drawn,) = axes.plot(series.x, series.y, style, markersize=3, label=series.name)
+            if series.spread is not None:
+                band = series.y - series.spread, series.y + series.spread
+                axes.fill_between(series.x, *band, color=drawn.get_color(), alpha=0.15, linewidth=0)
+        axes.grid(alpha=0.3)
+        if len(plot.series) > 1:
+            axes.legend(loc="lower right")
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return text.getvalue()[text.getvalue().index("<svg") :]

@@ -154,10 +154,12 @@ def _look_up(lane: Lane, step: Table, x: Term) -> Term:
         size = (value.as_unsigned() ^ _sign(value).replicate(len(value))).shift_right(step.shift)
         return resized(size, bits) | size[bits:].any().replicate(bits)
 
-    # One LUT finds whether five high bits are all the sign, and the last one folds and saturates. A small ROM is logic.
-    beyond = x.format.width - step.shift - bits
-    cost = LUT * (1 + (beyond > 1) + (beyond > 6) + (len(step.entries) <= LUT_WORDS))
-    index = p.op(f"{name}_index", cost, Format(0, len(step.entries) - 1), fold, x)
+    # Yosys takes two LUTs to find whether the high bits are all the sign, and one more to fold and saturate.
+    saturates = x.format.width - step.shift - bits > 1
+    index = p.op(f"{name}_index", (3 if saturates else 1) * LUT, Format(0, len(step.entries) - 1), fold, x)
+    if len(step.entries) <= LUT_WORDS:
+        # A small ROM is logic, which would lengthen the same path.
+        index = p.held(index)
     negative = p.op(f"{name}_negative", 0, BIT, _sign, x)
     stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None])[0]
     entry = Term(stored, Format.covering(step.entries), index.cycle + 1, RAM_READ, f"{name}_entry", loose=True)

@@ -45,7 +45,7 @@ def plan_stream(network: Network, clock_mhz: float, *, winograd: bool = True) ->
     # Winograd's pre-adders lengthen a loop.
     if winograd and any(each.pairs for each in sets):
         return plan_stream(network, clock_mhz, winograd=False)
-    clocks = range(CROSSING_MHZ, 25 * CROSSING_MHZ + 1, CROSSING_MHZ)
+    clocks = range(CROSSING_MHZ, 16 * CROSSING_MHZ + 1, CROSSING_MHZ)
     closing = [mhz for mhz in clocks if _closed(network, mhz // CROSSING_MHZ, path_budget(mhz), sets)]
     advice = (
         f"It closes at these clocks: {', '.join(map(str, closing))} MHz." if closing else "Use fewer bits or units."
@@ -89,7 +89,7 @@ def _weight_sets(network: Network, winograd: bool) -> tuple[WeightSet, ...]:
 def _closed(network: Network, channels: int, budget: int, sets: tuple[WeightSet, ...]) -> StreamPlan | None:
     """Puts off each state until it has come back. If a loop is longer than a crossing, that never ends."""
     states = {layer.name: (0, 0) for layer in network.layers if isinstance(layer.op, Previous)}
-    for _ in range(3 + 2 * len(states)):
+    for _ in range(3 + len(states)):
         p = Pipeline(budget=budget)
         path = StreamDatapath(p, network, channels, sets, states, [None] * network.input.size, lambda lag: None)
         if all(path.returns[name] <= moment for name, moment in states.items()):

@@ -129,14 +129,17 @@ class _Writer:
         self._need_sequence()
         given = self.options
         (size,), (stride,), (dilation,) = (np.ravel(given[key]) for key in ("kernel_size", "strides", "dilation_rate"))
-        reach = (size - 1) * dilation
-        pads = {"valid": [0, 0], "causal": [reach, 0], "same": [reach // 2, reach - reach // 2]}[given["padding"]]
-        # With a stride, the padding depends on the length.
-        padding = {"auto_pad": "SAME_UPPER"} if given["padding"] == "same" and stride > 1 else {"pads": pads}
+        paddings: dict[str, dict[str, Any]] = {
+            "valid": {},
+            "same": {"auto_pad": "SAME_UPPER"},
+            "causal": {"pads": [(size - 1) * dilation, 0]},
+        }
+        if given["padding"] not in paddings:
+            raise ValueError(f"its padding must be one of {', '.join(paddings)}, not {given['padding']!r}")
         kernel, bias = self._take(size, None, given["filters"]), self._bias(given["filters"])
         steps = {"strides": [stride], "dilations": [dilation], "group": given.get("groups", 1)}
         self._node("Transpose", perm=[0, 2, 1])
-        self._node("Conv", kernel.T, bias, main=True, **steps, **padding)
+        self._node("Conv", kernel.T, bias, main=True, **steps, **paddings[given["padding"]])
         self._node("Transpose", perm=[0, 2, 1])
         self._activate(given.get("activation", "linear"))
 

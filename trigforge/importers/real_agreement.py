@@ -11,17 +11,19 @@ from trigforge.importers.onnx_file import refusing
 from trigforge.importers.real_reader import Reading, Source
 from trigforge.importers.tensors import Floats
 
-#: Of the greatest output. It leaves room for float32 and for onnxruntime's fast sigmoid and tanh.
+#: Of the greatest output in rows of one spread. It leaves room for float32 and for onnxruntime's fast sigmoid and tanh.
 TOLERANCE = 1e-3
-#: Of each row of test input. Small values keep curves from saturating, and large ones get past a ReLU's bias.
-SPREADS = (0.25, 1.0, 1.0, 4.0)
+#: Of the rows of test input. Small values keep curves from saturating, and large ones get past a ReLU's bias.
+SPREADS = (0.25, 2.0, 16.0)
+ROWS_EACH = 8
 #: Later versions of the file format add nothing that is read here, and onnxruntime lags behind onnx.
 IR_VERSION = 9
 
 
 def trial_rows(gain: Floats, offset: Floats) -> Floats:
     """Seeded rows that are of order 1 after the host's gain and offset, and that float32 holds exactly."""
-    rows = np.random.default_rng(0).normal(size=(len(SPREADS), len(gain))) * np.array(SPREADS)[:, None]
+    spreads = np.repeat(SPREADS, ROWS_EACH)[:, None]
+    rows = np.random.default_rng(0).normal(size=(len(spreads), len(gain))) * spreads
     return ((rows - offset) / gain).astype(np.float32).astype(np.float64)
 
 
@@ -53,10 +55,10 @@ def expected(source: Source, reading: Reading, x: Floats) -> Floats:
 def check_agreement(name: str, ours: Floats, theirs: Floats) -> None:
     if not np.isfinite(theirs).all():
         raise RefusedError(f"{name} gives values that are not finite, for inputs of order 1.")
-    reach = np.abs(theirs).max()
-    error = np.abs(ours - theirs).max() if ours.shape == theirs.shape else np.inf
-    if not error <= TOLERANCE * reach + 1e-6:
-        raise RefusedError(
-            f"{name} cannot be imported: the layers read from it differ from onnxruntime by {error:.3g} on outputs of "
-            f"up to {reach:.3g}. One cause is an input or output whose first axis is not the batch."
-        )
+    for own, other in zip(np.split(ours, len(SPREADS)), np.split(theirs, len(SPREADS)), strict=True):
+        reach, error = np.abs(other).max(), np.abs(own - other).max() if own.shape == other.shape else np.inf
+        if not error <= TOLERANCE * reach + 1e-6:
+            raise RefusedError(
+                f"{name} cannot be imported: the layers read from it differ from onnxruntime by {error:.3g} on outputs "
+                f"of up to {reach:.3g}. One cause is an input or output whose first axis is not the batch."
+            )

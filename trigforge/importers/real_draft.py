@@ -63,6 +63,10 @@ class Part:
     activation: Activation = LINEAR
     origin: str = field(default="", compare=False)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.activation == LINEAR
+
 
 class Draft:
     """A part that is added twice is made once, and dense parts with the very same `op` share their weights."""
@@ -100,16 +104,19 @@ class Draft:
         for name, part in list(self.parts.items()):
             source = part.inputs[0]
             before = self.parts.get(source) if readers[source] == 1 else None
-            if before and before.activation != LINEAR:
-                before = None
-            if isinstance(part.op, Scale) and before and isinstance(before.op, RealDense):
+            if isinstance(part.op, Scale) and before and isinstance(before.op, RealDense) and before.is_linear:
                 self.parts[name] = replace(before, op=part.op.after(before.op.weights, before.op.bias))
             elif isinstance(part.op, Scale):
                 size = self.vectors[source].size
                 check_size(size * max(size, len(part.op.columns)), f"The layer for {part.origin}")
                 self.parts[name] = replace(part, op=part.op.after(np.eye(size), np.zeros(size)))
             elif part.op == Sum() and before and isinstance(before.op, RealDense | Sum | Product):
-                self.parts[name] = replace(before, activation=part.activation)
+                first, second = before.activation.clip, part.activation.clip
+                if before.is_linear:
+                    self.parts[name] = replace(before, activation=part.activation)
+                elif first and second:
+                    low, high = np.clip(first, *second).tolist()
+                    self.parts[name] = replace(before, activation=Activation((low, high)))
         self.prune(output)
 
     def network(self, output: str) -> tuple[RealNetwork, dict[str, str]]:

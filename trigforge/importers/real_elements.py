@@ -4,7 +4,6 @@ Shape operators only move such elements about and constants only change their ga
 layer. Layers are made when an operator needs its operand as a matrix of positions x features.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -120,7 +119,7 @@ class Gatherer:
     def arrange(self, *operands: Elements) -> tuple[Ints, list[str]]:
         """For operands of one shape: their flat indices as positions x channels, and a part for each in that order."""
         check_size(operands[0].size, "A tensor")
-        for places in layouts(operands[0].shape, flat_first=False):
+        for places in layouts(operands[0].shape):
             # In the order of the first operand's sources, so that no layer is spent on a permutation.
             row = operands[0].ravel()[places[len(places) // 2]]
             places = places[:, np.lexsort((row["channel"], row["position"], row["source"]))]
@@ -195,7 +194,7 @@ class Gatherer:
             own, name = matrix["source"] == source, self.sources[source]
             x, padding = matrix[own], matrix[own.any(axis=0) & ~own]
             part = self.draft.parts.get(name)
-            absorbs = part and isinstance(part.op, RealDense) and part.activation == LINEAR
+            absorbs = part and isinstance(part.op, RealDense) and part.is_linear
             if _is_plain(x) or padding["offset"].any() or not (absorbs or (padding.size and x["offset"].any())):
                 continue
             channels = self.elements(name)[0]
@@ -206,8 +205,8 @@ class Gatherer:
         return matrix
 
 
-def layouts(shape: tuple[int, ...], *, flat_first: bool) -> Iterator[Ints]:
-    """A tensor's flat indices as positions x channels: with each axis as the positions, and as one plain vector."""
+def layouts(shape: tuple[int, ...]) -> list[Ints]:
+    """A tensor's flat indices as positions x channels: with each axis as the positions, and last as a plain vector."""
     index = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     frames = [np.moveaxis(index, axis, 0).reshape(size, -1) for axis, size in enumerate(shape) if size > 1]
-    yield from [index.reshape(1, -1), *frames] if flat_first else [*frames, index.reshape(1, -1)]
+    return [*frames, index.reshape(1, -1)]

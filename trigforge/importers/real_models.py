@@ -1,24 +1,28 @@
 """Opens ONNX and Keras files, and reads a float model on vectors or finite frames."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
 from trigforge.importers.keras_file import open_keras
-from trigforge.importers.onnx_file import QUANTISERS, open_onnx
+from trigforge.importers.onnx_file import QUANTISERS, label, open_onnx
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
 from trigforge.importers.real_cells import Cell
 from trigforge.importers.real_draft import Draft
 from trigforge.importers.real_elements import MisfitError, layouts
 from trigforge.importers.real_graph import RealModel
-from trigforge.importers.real_reader import checked, read
+from trigforge.importers.real_reader import Reading, Source, checked, read
 
 ONNX_SUFFIXES = (".onnx", ".qonnx")
 KERAS_SUFFIXES = (".h5", ".hdf5", ".json", ".keras")
 MODEL_SUFFIXES = (*ONNX_SUFFIXES, *KERAS_SUFFIXES)
+#: The most channels that are tried for a flat input.
+MAX_CUTS = 64
 
 
 def open_model(path: Path) -> onnx.ModelProto:
@@ -35,20 +39,9 @@ def is_quantised(proto: onnx.ModelProto) -> bool:
 
 def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> RealModel:
     """`length` fills a time axis that the file leaves open. The result has been checked against onnxruntime."""
-    source, misfits = checked(proto, name), []
+    source = checked(proto, name)
     shape = source.shape(length)
-    # A file does not say which axis of its input is the time, so the one that its operators fit is taken.
-    for layout in layouts(shape, flat_first=True):
-        try:
-            reading = read(source, shape, layout, stream=False)
-            break
-        except RefusedError as error:
-            if not isinstance(error.__cause__, MisfitError):
-                raise
-            misfits.append(error)
-    else:
-        raise misfits[-1]
-
+    reading, layout = _fitted(source, shape)
     draft, parts = Draft(reading.draft.vectors[INPUT]), {INPUT: INPUT}
     for key, part in reading.draft.parts.items():
         draft.origin, inputs = part.origin, [parts[each] for each in part.inputs]
@@ -66,3 +59,20 @@ def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> R
     return RealModel(
         network, shape, reading.output_shape, index, gain, offset, reading.output_index, reading.ending, tensors
     )
+
+
+def _fitted(source: Source, shape: tuple[int, ...]) -> tuple[Reading, Ints]:
+    """A file does not say which axis of its input is the time, so the first layout that its operators fit is taken."""
+    *frames, flat = layouts(shape)
+    # A model with a flat input may cut it into channels itself.
+    cuts = (flat.reshape(count, -1).T for count in range(2, min(flat.size, MAX_CUTS + 1)) if flat.size % count == 0)
+    misfits = []
+    for layout in chain([flat], frames, cuts):
+        try:
+            return read(source, shape, layout, stream=False), layout
+        except RefusedError as error:
+            if not isinstance(error.__cause__, MisfitError):
+                raise
+            misfits.append(error)
+    # The layout that got furthest names the node that is at fault.
+    raise next(error for node in reversed(source.proto.graph.node) for error in misfits if label(node) in str(error))

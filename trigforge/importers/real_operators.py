@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trigforge.golden.nn.operations import Product, Sum
+from trigforge.importers.onnx_rewrites import split_padding
 from trigforge.importers.real_cells import Cell, Gate
 from trigforge.importers.real_draft import LINEAR, Activation, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, affine
@@ -19,6 +20,7 @@ ACTIVATIONS = {
     "Relu": Activation(clip=(0.0, np.inf)),
     **{name: Activation(curve=name.lower()) for name in ("Sigmoid", "Tanh", "Softsign")},
 }
+MAX_STEPS = 8192
 
 
 class TooShortError(ValueError):
@@ -105,6 +107,16 @@ def _activation(call: Call) -> Elements:
     return call.gatherer.activate(call.live(), activation)
 
 
+def _bound(call: Call) -> Elements:
+    """Min and Max, which is how TensorFlow writes a clip."""
+    side = int(call.is_live(1))
+    x, bounds = call.live(side), np.unique(call.constant(1 - side))
+    if len(call.operands) != 2 or len(bounds) != 1:
+        raise ValueError("it must compare with one constant, the same for all elements")
+    clip = (-np.inf, bounds.item()) if call.kind == "Min" else (bounds.item(), np.inf)
+    return call.gatherer.activate(affine(x, np.ones_like(call.constant(1 - side))), Activation(clip=clip))
+
+
 def _product(call: Call) -> Elements:
     """MatMul and Gemm, with the weights on either side."""
     given, left = call.attributes, call.is_live(0)
@@ -136,9 +148,7 @@ def _convolution(call: Call) -> Elements:
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER") or min(stride, dilation, *(pads.ravel() + 1)) < 1:
         raise ValueError("its padding, stride or dilation is not valid")
     if mode.startswith("SAME"):
-        total = max((len(frame) - 1) // stride * stride + span - len(frame), 0)
-        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-        after = total - before
+        before, after = split_padding(max((len(frame) - 1) // stride * stride + span - len(frame), 0), mode)
     count = (len(frame) + before + after - span) // stride + 1
     if count < 1 or (call.endless and frame["source"].any(axis=1).sum() < 2 * (span + stride)):
         raise TooShortError(f"its kernel spans {span} positions, and it gets only {len(frame)}")
@@ -175,6 +185,8 @@ def _recurrent(call: Call) -> tuple[Elements, Elements]:
     call.require(direction="forward", input_forget=0, layout=0, hidden_size=recurrent.shape[1])
     if x.shape[1] != 1:
         raise ValueError(f"it gets {x.shape[1]} sequences from one inference: the model's first axis must be the batch")
+    if len(x) > MAX_STEPS:
+        raise ValueError(f"it has {len(x):,} steps, and the limit is {MAX_STEPS:,}")
     if (call.constant(4, len(x)) != len(x)).any():
         raise ValueError("its sequence_lens must be the whole sequence")
     if any(call.constant(index, 0.0).any() for index in (5, 6, 7)):
@@ -204,6 +216,7 @@ _CELL = "activations activation_alpha activation_beta direction hidden_size layo
 COMPUTING: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], str]] = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), (_arithmetic, "")),
     **dict.fromkeys(ACTIVATIONS, (_activation, "")),
+    **dict.fromkeys(("Min", "Max"), (_bound, "")),
     "BatchNormalization": (_batch_norm, "epsilon momentum spatial training_mode"),
     "Cast": (_unchanged, "to saturate"),
     "Clip": (_activation, "min max"),

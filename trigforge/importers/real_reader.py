@@ -13,10 +13,11 @@ from onnx.reference import ReferenceEvaluator
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
-from trigforge.importers.onnx_file import checked_input, label, ordered_nodes, refusing, standard_opset
+from trigforge.importers.onnx_file import checked_input, label, refusing, standard_opset
+from trigforge.importers.onnx_rewrites import attributes_of, rewritten
 from trigforge.importers.real_draft import Draft, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
-from trigforge.importers.real_operators import CELLS, COMPUTING, Call
+from trigforge.importers.real_operators import COMPUTING, Call
 
 ENDINGS = ("Softmax", "LogSoftmax")
 #: The operators that only move elements, with the attributes that they may have.
@@ -60,36 +61,14 @@ class Source:
 
 def checked(proto: onnx.ModelProto, name: str) -> Source:
     with refusing(f"{name} is not a whole, valid ONNX model"):
+        proto = rewritten(proto)
         x = checked_input(proto.graph, OPERATORS, name)
         sizes = tuple(max(size.dim_value, 0) for size in x.type.tensor_type.shape.dim)
         if not sizes[1:] or sizes[1:].count(0) > 1:
             raise RefusedError(f"The input of {name} must have a batch axis and others, at most one of no fixed size.")
         if (kind := x.type.tensor_type.elem_type) != onnx.TensorProto.FLOAT:
             raise RefusedError(f"The input of {name} must be FLOAT, not {onnx.TensorProto.DataType.Name(kind)}.")
-        return Source(_time_major(proto), name, x.name, sizes)
-
-
-def _time_major(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """A sorted copy with transposes in place of batch-first recurrent nodes, which onnxruntime cannot run."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(proto)
-    del copy.graph.node[:]
-    for original in ordered_nodes(proto.graph):
-        node, after = onnx.NodeProto(), []
-        node.CopyFrom(original)
-        node.domain = ""
-        for layout in (each for each in node.attribute if node.op_type in CELLS and each.name == "layout" and each.i):
-            layout.i, node.name = 0, node.name or next(filter(None, node.output))
-            for index, name in enumerate(node.input):
-                if name and index in (0, 5, 6):
-                    node.input[index] = f"{node.name}/{name}/{index}"
-                    copy.graph.node.append(helper.make_node("Transpose", [name], [node.input[index]], perm=[1, 0, 2]))
-            for index, name in enumerate(node.output):
-                if name:
-                    node.output[index], perm = f"{name}/time-major", [1, 0, 2] if index else [2, 0, 1, 3]
-                    after.append(helper.make_node("Transpose", [node.output[index]], [name], perm=perm))
-        copy.graph.node.extend([node, *after])
-    return copy
+        return Source(proto, name, x.name, sizes)
 
 
 @dataclass(frozen=True)
@@ -128,7 +107,7 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
             if unknown := [name for name in node.input if name and name not in values]:
                 raise ValueError(f"nothing that is supported gives its operand {unknown[0]!r}")
             operands = [values[name] if name else None for name in node.input]
-            call = Call(node.op_type, operands, _attributes(node), gatherer, endless)
+            call = Call(node.op_type, operands, attributes_of(node), gatherer, endless)
             if node.op_type in ENDINGS and call.is_live(0):
                 _check_ending(call, node.output[0] == last, standard_opset(source.proto))
                 result, ending, outputs = node.input[0], node.op_type, [call.live()]
@@ -148,13 +127,6 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
     output_shape = y.shape[1:] if y.ndim > 1 and len(y) == 1 else y.shape or (1,)
     index = places.ravel().argsort()
     return Reading(gatherer.draft, output, output_shape, index, gatherer.host.ravel(), ending, result, tensors)
-
-
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        return [*map(plain, value)] if isinstance(value, list) else value.decode() if type(value) is bytes else value
-
-    return {attribute.name: plain(helper.get_attribute_value(attribute)) for attribute in node.attribute}
 
 
 def _check_ending(call: Call, is_last: bool, opset: int) -> None:

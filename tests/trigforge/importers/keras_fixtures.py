@@ -1,0 +1,57 @@
+"""Makes keras2.zip or keras3.zip: tiny models in each kind of file, with the outputs that Keras itself gives.
+
+Run it as `python keras_fixtures.py tf_keras` with TensorFlow, or as `python keras_fixtures.py keras` with Keras 3.
+"""
+
+import importlib
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+
+def models(keras):
+    layers = keras.layers
+    x = keras.Input((6, 2))
+    tag = layers.Conv1D(2, 2, padding="causal", activation="softsign", name="tag")(layers.BatchNormalization()(x))
+    y = layers.Add()([tag, layers.GRU(2, return_sequences=True)(tag)])
+    y = layers.TimeDistributed(layers.Dense(3, activation="tanh"))(layers.Concatenate()([y, x]))
+    y = layers.Cropping1D((1, 0))(layers.ZeroPadding1D((2, 1))(layers.ReLU(0.9)(y)))
+    y = layers.Dense(2, use_bias=False)(layers.Reshape((4, 6))(layers.Dropout(0.5)(y)))
+    yield "branches", keras.Model(x, layers.Softmax()(layers.Dense(3)(layers.Flatten()(y))))
+    cells = [
+        layers.Conv1D(2, 4, padding="same", strides=2),
+        layers.BatchNormalization(center=False),
+        layers.Activation("hard_sigmoid"),
+        layers.Conv1D(2, 2, padding="same", dilation_rate=3, groups=2),
+        layers.LSTM(3, recurrent_activation="hard_sigmoid", return_sequences=True),
+        layers.GRU(2, reset_after=False, return_sequences=True),
+        layers.SimpleRNN(3, activation="linear"),
+    ]
+    yield "cells", keras.Sequential([keras.Input((7, 2)), *cells])
+
+
+def main(module):
+    keras, rng = importlib.import_module(module), np.random.default_rng(5)
+    archive = Path(__file__).with_name("keras2.zip" if module == "tf_keras" else "keras3.zip")
+    with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(archive, "w", zipfile.ZIP_LZMA) as out:
+        folder = Path(name)
+        for stem, model in models(keras):
+            lows = [0.3 if "variance" in weight.name else -1.5 for weight in model.weights]
+            model.set_weights(
+                [rng.uniform(low, 1.5, each.shape) for low, each in zip(lows, model.weights, strict=True)]
+            )
+            x = rng.normal(0, 2, (4, *model.input_shape[1:])).astype(np.float32)
+            np.savez(folder / f"{stem}.npz", x=x, y=np.asarray(model(x)))
+            model.save(str(folder / f"{stem}.keras"))
+            model.save(str(folder / f"{stem}.h5"))
+            (folder / f"{stem}-apart.json").write_text(model.to_json())
+            model.save_weights(str(folder / f"{stem}-apart{'_' if module == 'tf_keras' else '.'}weights.h5"))
+        for path in sorted(folder.iterdir()):
+            out.write(path, path.name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -16,7 +16,8 @@ from trigforge.golden.errors import RefusedError
 #: The most that one file may unpack to.
 MAX_BYTES = 8 << 30
 
-_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?([.,]?\d[\d.,eE+\- ]*|nan|inf)\s*", re.IGNORECASE)
+#: A cell that is meant as a number, or stands where one is missing. A row that has one is no title and no header.
+_VALUE = re.compile(r"\s*([-+\N{MINUS SIGN}]?([.,]?\d[\d.,eE+\- ]*|nan|inf)|#[A-Z/0]+[!?]|#?n/?a)\s*", re.IGNORECASE)
 
 
 def read_arrays(path: Path, lone: str) -> dict[str, NDArray[Any]]:
@@ -70,28 +71,35 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     for number, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells and not cells[0].startswith("# "):
             yield number, cells
 
 
 def _read_table(path: Path) -> NDArray[np.float64]:
-    table: list[NDArray[np.float64]] = []
-    named = False
+    rows: list[NDArray[np.float64]] = []
+    header: list[str] = []
     for line, cells in _rows(path):
-        if not table and not any(map(_NUMBER.fullmatch, cells)):
-            named = True
+        if not rows and not any(map(_VALUE.fullmatch, cells)):
+            header = cells
             continue
-        if not table and not named and len(cells) > 2 and cells == list(map(str, range(len(cells)))):
-            raise RefusedError(
-                f"{path}, line {line}: 0, 1, 2... could be column names or data. Put a row of names in words first."
-            )
-        if table and len(cells) != len(table[0]):
-            raise RefusedError(f"{path}, line {line}: {len(cells)} values, where the rows above have {len(table[0])}.")
+        if rows and len(cells) != len(rows[0]):
+            raise RefusedError(f"{path}, line {line}: {len(cells)} values, where the rows above have {len(rows[0])}.")
         try:
-            table.append(np.array(cells, np.float64))
+            rows.append(np.array(cells, np.float64))
         except ValueError as error:
             advice = "Write plain numbers, with a point for decimals"
             raise RefusedError(f"{path}, line {line}: {error}. {advice}.") from error
-    if not table:
+    if not rows:
         raise RefusedError(f"{path} holds no row of numbers.")
-    return np.stack(table)
+    table = np.stack(rows)
+
+    def numbering(values: NDArray[np.float64], rest: NDArray[np.float64]) -> bool:
+        """Counting from 0 is suspect, and so is counting from 1 beside values that are not whole."""
+        counts = len(values) > 2 and rest.size and (np.diff(values) == 1).all()
+        return bool(counts and (values[0] == 0 or (values[0] == 1 and (rest != rest.round()).any())))
+
+    if len(header) != table.shape[1] and numbering(table[0], table[1:]):
+        raise RefusedError(f"{path}: its first numbers could be column names or data. Name each column in words.")
+    if header and numbering(table[:, 0], table[:, 1:]):
+        raise RefusedError(f"{path}: its first column could be row numbers or data. Remove it, or else the header.")
+    return table

@@ -133,6 +133,9 @@ def _is_read(kind: str, key: str, value: Any) -> bool:
     if key == "dtype":
         policy = value["config"]["name"] if isinstance(value, dict) else value
         return policy is None or policy.startswith(("float", "mixed_"))
+    if key in ("units", "filters", "kernel_size", "strides", "dilation_rate", "groups"):
+        sizes = value if isinstance(value, list) else [value]
+        return key in LAYERS[kind].split() and all(type(size) is int and size > 0 for size in sizes)
     if key == "data_format":
         return value in (None, "channels_last")
     if key in _SWITCHES.split():

@@ -71,10 +71,13 @@ class Gathered:
 
 
 class Gatherer:
-    """Adds layers to a draft. `layout` gives the model's flat input index at each position and channel."""
+    """Adds layers to a draft. `layout` gives the model's flat input index at each position and channel.
 
-    def __init__(self, layout: Ints, *, one_input_gain: bool) -> None:
-        self.layout, self._one_input_gain = layout, one_input_gain
+    The host of a `stream` has one gain and one offset for all positions.
+    """
+
+    def __init__(self, layout: Ints, *, stream: bool) -> None:
+        self.layout, self._stream = layout, stream
         self.draft = Draft(Vector(layout.shape[1], REAL, len(layout)))
         self.sources = ["", INPUT]
         #: The host's gains and offsets. They are those that the input has when a layer first reads it.
@@ -156,12 +159,19 @@ class Gatherer:
     def _window(self, part: str, matrix: Elements, first_row: Ints) -> tuple[str, Ints]:
         vector, real, rows = self.draft.vectors[part], matrix["source"] > 0, len(matrix)
         length, heads = vector.length or 0, matrix[first_row, np.arange(matrix.shape[1])]
+        used = matrix["position"][real]
+        low, count = int(used.min()), int(np.ptp(used)) + 1
         steps = np.diff(matrix["position"], axis=0)[real[1:] & real[:-1]]
         # Where no feature has two positions, any stride that steps right over the source will do.
         stride = int(steps[0]) if steps.size else length if rows > 1 else 1
         taps = heads["position"] - first_row * stride
         reached = np.add.outer(stride * np.arange(rows), taps)
         inside = (reached >= 0) & (reached < length)
+        # Padding may stand where positions were cropped. A stream has no first position to crop.
+        if (inside != real).any() and count < length and not (self._stream and low):
+            cropped = matrix.copy()
+            cropped["position"] -= low
+            return self._window(self.draft.add(Window((low,), count), part), cropped, first_row)
         if stride < 1 or (inside != real).any() or (reached != matrix["position"])[real].any():
             raise MisfitError
         distinct, which = np.unique(taps, return_inverse=True)
@@ -178,7 +188,7 @@ class Gatherer:
             return matrix
         if self.host is None:
             self.host, usable = self.elements(INPUT), x[x["gain"] != 0]
-            if not self._one_input_gain:
+            if not self._stream:
                 self.host[usable["position"], usable["channel"]] = usable
             elif usable.size and not (np.ptp(usable["gain"]) or np.ptp(usable["offset"])):
                 self.host = affine(self.host, usable["gain"][0], usable["offset"][0])

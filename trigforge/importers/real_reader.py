@@ -89,7 +89,7 @@ class Reading:
 
 def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, endless: bool = False) -> Reading:
     """`layout` gives the flat index of the input at each position and channel."""
-    graph, gatherer = source.proto.graph, Gatherer(layout, one_input_gain=stream)
+    graph, gatherer = source.proto.graph, Gatherer(layout, stream=stream)
     x = np.empty(layout.size, ELEMENT)
     x[layout] = gatherer.elements(INPUT)
     result, ending = graph.output[0].name, None

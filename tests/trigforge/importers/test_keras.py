@@ -93,6 +93,7 @@ def test_one_message_names_every_layer_and_option_that_is_not_read(saved):
         (lambda layers: layers["ReLU"]["config"].update(negative_slope=0.1), "negative_slope=0.1"),
         (lambda layers: layers["Dense"]["config"].update(dtype="int8_from_float32"), "dtype="),
         (lambda layers: layers["Dense"]["config"].update(units=4), "takes weights of any x 4, and the file has 8 x 3"),
+        (lambda layers: layers["Dense"]["config"].update(units="3"), "with units='3'"),
         (lambda layers: layers["Dense"]["config"].update(use_bias=False), "more weights"),
         (lambda layers: layers["Dense"]["config"].pop("units"), "'units' is missing"),
         (lambda layers: layers["Conv1D"]["config"].update(padding="full"), "not 'full'"),

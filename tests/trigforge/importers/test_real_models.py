@@ -178,6 +178,7 @@ def shaped_like_torch():
         (joined, "window dense dense window window concat dense"),
         (softsign_spelled_out, "dense"),
         (lambda: Model(12).op("Reshape", ints(0, 2, 6)).conv(2, 1, 3, pads=[1, 1]), "window dense"),
+        (lambda: Model(1, 7).op("Slice", ints(2), ints(6), ints(2)).conv(1, 2, 3, pads=[1, 2]), "window window dense"),
         (as_an_image, "window dense"),
         (weights_on_the_left, "dense"),
         (shaped_like_torch, "dense window dense"),

@@ -41,7 +41,10 @@ def skip():
 
 
 def chomped():
-    return sequence().conv(1, 1, 3, dilations=[2], pads=[4, 4]).op("Slice", ints(0), ints(-4), ints(2))
+    graph = sequence()
+    for reach in (2, 4):
+        graph.conv(1, 1, 3, dilations=[reach // 2], pads=[reach, reach]).op("Slice", ints(0), ints(-reach), ints(2))
+    return graph
 
 
 def strided_cell():

@@ -151,7 +151,7 @@ class _Growing:
 @st.composite
 def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13, most_length: int = 9) -> Network:
     """Chains of layers and recurrences, on vectors or frames. Sums, products and concatenations reach back."""
-    length = draw(st.integers(1, most_length)) if draw(st.integers(0, 2)) < 2 else 1
+    length = draw(st.integers(2, most_length)) if draw(st.integers(0, 2)) < 2 else 1
     # Windows and concatenations make vectors several times as large.
     sizes = st.integers(1, most_size if length == 1 else -(-most_size // 2))
     net = _Growing(draw, Vector(draw(sizes), draw(formats()), length), sizes)
@@ -178,10 +178,12 @@ def plans(draw: st.DrawFn, network: Network) -> Plan:
     pack = not draw(st.booleans()) or draw(st.booleans())
     if draw(st.booleans()):
         return plan_network(network, draw(targets(network, pack=pack)), pack=pack)
-    fixed = {
-        name: (draw(st.sampled_from(lane_choices(unfolded))), draw(st.integers(1, unfolded.simd)))
-        for name, unfolded in Folder(network, pack, {}).unfolded.items()
-    }
+    fixed = {}
+    for name, unfolded in Folder(network, pack, {}).unfolded.items():
+        # At its widest, a window or a concatenation is another circuit, so that is drawn often.
+        widest = isinstance(unfolded.layer.op, Window | Concat) and draw(st.booleans())
+        pe = unfolded.pe if widest else draw(st.sampled_from(lane_choices(unfolded)))
+        fixed[name] = pe, draw(st.integers(1, unfolded.simd))
     return plan_network(network, pack=pack, fixed=fixed)
 
 

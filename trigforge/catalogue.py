@@ -25,5 +25,3 @@ CATALOGUE = {
     "lar-lstm": Entry("trigforge.lar.designs:Lstm", "Calorimeter: LSTM as a single cell"),
     "lar-lstm-window": Entry("trigforge.lar.designs:LstmWindow", "Calorimeter: LSTM on a sliding window"),
 }
-
-MODEL_SUFFIXES = (".onnx", ".qonnx", ".keras", ".h5", ".hdf5", ".json")

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trigforge.catalogue import CATALOGUE, MODEL_SUFFIXES
+from trigforge.catalogue import CATALOGUE
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.top import Rtl, generate
 from trigforge.kernel import Arrays, Kernel
@@ -103,16 +103,14 @@ def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, ob
 
     if target in CATALOGUE:
         kind, extra = resolve_name(CATALOGUE[target].kernel), []
-    elif Path(target).suffix.lower() in MODEL_SUFFIXES:
+    elif Path(target).suffix:
         # Only a model file is worth the wait for onnx.
         from trigforge.model_files import kernel_for
 
         kind, extra = resolve_name(kernel_for(Path(target), values)), [Path(target)]
     else:
-        raise RefusedError(
-            f"{target!r} is no catalogue design, model file ({', '.join(MODEL_SUFFIXES)}) or design file (.toml). "
-            + suggest(Path(target).name, CATALOGUE)
-        )
+        advice = suggest(Path(target).name, CATALOGUE)
+        raise RefusedError(f"{target!r} is no catalogue design, model file or design file. {advice}")
     chosen = parse_settings(kind.settings_type, values, name)
     arrays = None if inputs is None else read_inputs(kind, inputs)
 

@@ -18,7 +18,8 @@ from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.infer_shapes import InferShapes
 
 from trigforge.golden.errors import RefusedError
-from trigforge.importers.qonnx_file import DOMAIN, QUANTISERS, RESHAPES, SourceModel
+from trigforge.importers.onnx_file import QUANTISERS
+from trigforge.importers.qonnx_file import DOMAIN, RESHAPES, SourceModel
 from trigforge.importers.qonnx_graph import Translation
 from trigforge.importers.qonnx_host import as_float32
 from trigforge.importers.tensors import Floats

@@ -11,9 +11,7 @@ from qonnx.transformation.general import SortGraph
 from qonnx.transformation.infer_shapes import InferShapes
 
 from trigforge.golden.errors import RefusedError
-from trigforge.importers.onnx_file import QUANTISERS, checked_input, label, open_onnx, refusing, standard_opset
-
-__all__ = ["DOMAIN", "ENDINGS", "QUANTISERS", "RESHAPES", "SourceModel", "label", "read_model"]
+from trigforge.importers.onnx_file import QUANTISERS, checked_input, open_onnx, refusing, standard_opset
 
 DOMAIN = "qonnx.custom_op.general"
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")

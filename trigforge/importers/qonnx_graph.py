@@ -16,7 +16,8 @@ from trigforge.golden.nn.operations import Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
 from trigforge.importers.builder import Builder
-from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel, label
+from trigforge.importers.onnx_file import label
+from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel
 from trigforge.importers.qonnx_host import Entry, ModelHost
 from trigforge.importers.qonnx_quantisers import Quantiser, bit_width, read_quantiser, rounding_mode
 from trigforge.importers.rationals import inverse_root, rationals

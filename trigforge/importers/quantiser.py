@@ -248,9 +248,9 @@ class _Quantiser:
         assert layer.curve
         curve, bits, mode = CURVES[layer.curve], self.precision.table_bits, self._mode(layer)
         # The table ends where the arguments do, or where cutting off the curve's tail costs less than a wider step.
-        spans = 2.0 ** np.arange(-24, 25)
+        spans: Floats = np.exp2(np.arange(-24.0, 25.0))
         far_enough = (spans >= self.ranges.arguments[layer.name]) | (
-            1 - curve(spans) <= curve(spans / (2 << bits)) - curve(0 * spans)
+            1 - curve(spans) <= curve(spans / (2 << bits)) - curve(np.zeros(1))
         )
         whole_bits = max(int(np.log2(spans[far_enough.argmax()])) + fraction, 1)
         shift = max(whole_bits - bits, 0)

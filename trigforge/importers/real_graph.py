@@ -19,7 +19,6 @@ CURVES: dict[str, Callable[[Floats], Floats]] = {
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
     "tanh": np.tanh,
     "softsign": lambda x: x / (1 + np.abs(x)),
-    "hard_sigmoid": lambda x: np.clip(0.5 + x / 6, 0, 1),
 }
 
 #: For each set of weights, by its name: the weights and the biases of every row.

@@ -220,6 +220,8 @@ class StreamSettings(CalorimeterSettings, frozen=True, kw_only=True):
     lookahead: Annotated[int, Meta(ge=0, le=MAX_LOOKAHEAD)] | None = None
     #: Whether the model takes one window and gives one value. By default that follows from its shapes.
     sliding: bool | None = None
+    #: The window of a sliding model whose time axis is open.
+    length: Count | None = None
 
 
 class StreamModel(CalorimeterKernel):
@@ -228,7 +230,10 @@ class StreamModel(CalorimeterKernel):
     settings_type = StreamSettings
 
     def __init__(self, settings: StreamSettings, inputs: Arrays | None, path: Path) -> None:
-        stream = read_stream(open_model(path), path.name, sliding=settings.sliding, lookahead=settings.lookahead)
+        model = open_model(path)
+        stream = read_stream(
+            model, path.name, sliding=settings.sliding, lookahead=settings.lookahead, length=settings.length
+        )
         if stream.lookahead > MAX_LOOKAHEAD:
             raise RefusedError(
                 f"{path.name} seems to use {stream.lookahead} samples after the crossing that it measures, and "

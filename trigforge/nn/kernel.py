@@ -106,12 +106,4 @@ class _Bench(NetworkBench):
     def review(self, run: Run) -> Review:
         kernel, codes = self.kernel, self.outputs(run)
         review = review_network(self, self.outside, kernel.host.steps, kernel.origins)
-        more = kernel.remarks(self.rows)
-        return replace(
-            review,
-            outputs=None if codes is None else kernel.decode(codes),
-            panels=[*more.panels, *review.panels],
-            facts=review.facts | more.facts,
-            notes=review.notes + more.notes,
-            failures=more.failures,
-        )
+        return replace(review, outputs=None if codes is None else kernel.decode(codes)) + kernel.remarks(self.rows)

@@ -3,10 +3,13 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from typer.testing import CliRunner
 
 import trigforge
+from tests.onnx_models import Graph
 from training.lar.evaluation import run as onnxruntime_output
 from trigforge.cli import app
 from trigforge.importers.calibration import relative_error
@@ -148,3 +151,35 @@ def test_large_pulses_widen_the_formats_and_are_not_cut():
 def test_bad_input(inputs, settings, words):
     with pytest.raises(trigforge.RefusedError, match=words):
         trigforge.load("lar-of", inputs, **settings)
+
+
+def users_model(kind):
+    """Sequence and sliding models of our own making."""
+    rng = np.random.default_rng(3)
+
+    def weights(*shape):
+        return rng.normal(0, 0.4, shape)
+
+    if kind == "strided":
+        graph = Graph(1, "T").op("Conv", weights(3, 1, 3), weights(3), pads=[2, 0], strides=[2]).op("Softsign")
+        return graph.op("Conv", weights(1, 3, 2), dilations=[2], pads=[2, 0])
+    graph = Graph(4 if kind == "sliding GRU" else "T", 1).op("Transpose", perm=[1, 0, 2])
+    graph.op("GRU", weights(1, 6, 1), weights(1, 6, 2), weights(1, 12), hidden_size=2, linear_before_reset=1)
+    if kind == "sliding GRU":
+        return graph.op("Slice", *np.array([[3], [4], [0]])).op("Reshape", np.array([1, 2])).op("MatMul", weights(2, 1))
+    return graph.op("Reshape", np.array([1, -1, 2])).op("MatMul", weights(2, 1))
+
+
+@pytest.mark.parametrize("kind", ["strided", "sliding GRU", "single GRU cell"])
+def test_a_users_model_serves_any_number_of_channels(kind, cells, tmp_path):
+    path, x = users_model(kind).save(tmp_path / "model.onnx"), cells.samples[:60, :17].astype(np.float32)
+    result = trigforge.simulate(trigforge.load(path, {"x": x}, channels=17, lookahead=0, clock_mhz=640))
+    assert result.passed and result.review.facts["instances"] == 2
+
+    session = onnxruntime.InferenceSession(path)
+    shape = [1, 1, -1] if kind == "strided" else [1, -1, 1]
+    for channel in (0, 16):
+        record = x[:, channel]
+        pieces = sliding_window_view(np.pad(record, (3, 0)), 4) if kind == "sliding GRU" else [record]
+        wanted = np.concatenate([session.run(None, {"x": piece.reshape(shape)})[0].ravel() for piece in pieces])
+        assert relative_error(result.outputs["y"][:, channel], wanted) < 0.02

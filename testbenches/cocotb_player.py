@@ -20,9 +20,6 @@ class Port:
         self.channel = channel
         self.valid, self.ready = dut[channel.valid], dut[channel.ready] if channel.ready else None
         self.wires = [dut[wire.name] for wire in channel.wires]
-        for wire, handle in zip(channel.wires, self.wires, strict=True):
-            if len(handle) != wire.width:
-                raise ValueError(f"{wire.name} has {len(handle)} bits, not {wire.width}")
         self.stalls = repeating(setup.stalls[channel.name].tolist())
         self.idle = self.beats(setup.idle[channel.name])[0]
         self.queue: deque[list[int]] = deque()

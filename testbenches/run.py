@@ -86,6 +86,8 @@ def _start(engine: EngineName, model: Model, setup: Setup) -> Engine:
         return NativeEngine(model, setup)
     from trigforge.testbenches.cocotb_engine import CocotbEngine
 
+    # Starting the native engine checks the name and the width of every port, and says plainly what is wrong.
+    NativeEngine(model, replace(setup, waves=None)).close()
     return CocotbEngine(model, setup)
 
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ MAX_BYTES = 8 << 30
 
 #: A cell that is meant as a number, or stands where one is missing. A row that has one is no title and no header.
 _VALUE = re.compile(r"\s*([-+\N{MINUS SIGN}]?([.,]?\d[\d.,eE+\- ]*|nan|inf)|#[A-Z/0]+[!?]|#?n/?a)\s*", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
 
 
 def read_arrays(path: Path, lone: str) -> dict[str, NDArray[Any]]:
@@ -64,14 +66,20 @@ def _check_size(path: Path, size: int) -> None:
 
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, with their line numbers."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    lines = ["" if line.startswith("# ") else line for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    filled = [line.strip(" ") for line in lines if line.strip()]
+    numeric = list(takewhile(_DECIMAL_COMMA.fullmatch, reversed(filled)))
+    if "," in "".join(numeric) and "," not in "".join(filled[: -len(numeric)]):
+        raise RefusedError(
+            f"{path} could hold two columns of integers, or one with decimal commas. "
+            "Name both columns in a header, or write decimals with a point."
+        )
     # The last line is data whatever titles stand above it. A comma beside another separator is part of a number.
-    last = next((line for line in reversed(lines) if line.strip()), "")
-    separator = next((mark for mark in ";\t|," if mark in last.strip(" ")), " ")
+    separator = next((mark for mark in ";\t|," if mark in "".join(filled[-1:])), " ")
     for number, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells and not cells[0].startswith("# "):
+        if cells:
             yield number, cells
 
 
@@ -87,7 +95,7 @@ def _read_table(path: Path) -> NDArray[np.float64]:
         try:
             rows.append(np.array(cells, np.float64))
         except ValueError as error:
-            advice = "Write plain numbers, with a point for decimals"
+            advice = "Write plain numbers, with a point for decimals" + ", and start a title with '# '" * (not rows)
             raise RefusedError(f"{path}, line {line}: {error}. {advice}.") from error
     if not rows:
         raise RefusedError(f"{path} holds no row of numbers.")

@@ -95,11 +95,10 @@ def load(source: Source, inputs: Inputs | None = None, **settings: object) -> De
 def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, object]) -> Design:
     """`load`, for settings whose keys come from a user and may be anything."""
     source = os.fspath(source)
-    name, target, values = Path(source).stem.strip(".") or "model", source, dict(settings)
+    name, folder, target, stored = Path(source).stem.strip(".") or "model", Path(source).parent, source, {}
     if source.lower().endswith(".toml"):
         file = _read_design_file(Path(source))
-        target = file.design if file.design in CATALOGUE else str(Path(source).parent / file.design)
-        values = file.set | values
+        target, stored = file.design if file.design in CATALOGUE else str(folder / file.design), file.set
 
     if target in CATALOGUE:
         kind, extra = resolve_name(CATALOGUE[target].kernel), []
@@ -107,11 +106,12 @@ def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, ob
         # Only a model file is worth the wait for onnx.
         from trigforge.model_files import kernel_for
 
-        kind, extra = resolve_name(kernel_for(Path(target), values)), [Path(target)]
+        kind, extra = resolve_name(kernel_for(Path(target), {*stored, *settings})), [Path(target)]
     else:
         advice = suggest(Path(target).name, CATALOGUE)
         raise RefusedError(f"{target!r} is no catalogue design, model file or design file. {advice}")
-    chosen = parse_settings(kind.settings_type, values, name)
+    stored |= {key: str(folder / str(stored[key])) for key in kind.settings_type.paths if key in stored}
+    chosen = parse_settings(kind.settings_type, stored | dict(settings), name)
     arrays = None if inputs is None else read_inputs(kind, inputs)
 
     arguments = (source, *(word for key, value in settings.items() for word in ("--set", f"{key}={value}")))

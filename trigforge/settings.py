@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from trigforge.golden.errors import RefusedError
@@ -17,6 +18,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Each kernel's settings extend these."""
 
     clock_mhz: Clock = 300.0
+    #: The keys whose values are files.
+    paths: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def running_mhz(self) -> float:
+        """The clock at which the circuit runs, which the stated one may only limit."""
+        return self.clock_mhz
 
 
 Chosen = TypeVar("Chosen", bound=Settings)
@@ -31,6 +39,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def parse_settings(kind: type[Chosen], values: Mapping[str, object], design: str) -> Chosen:
     """Values may be text, as they are on the command line."""
+    values = {key: value.item() if isinstance(value, np.generic) else value for key, value in values.items()}
     for key, value in values.items():
         if key not in kind.__struct_fields__:
             raise RefusedError(f"{design} has no setting {key!r}. {suggest(key, kind.__struct_fields__)}")
@@ -38,4 +47,4 @@ def parse_settings(kind: type[Chosen], values: Mapping[str, object], design: str
             msgspec.convert({key: value}, kind, strict=False)
         except msgspec.ValidationError as error:
             raise RefusedError(f"{design} cannot take {key}={value}: {str(error).partition(' - at ')[0]}.") from error
-    return msgspec.convert(dict(values), kind, strict=False)
+    return msgspec.convert(values, kind, strict=False)

@@ -140,7 +140,7 @@ def simulate(
     return Result(
         name=design.name,
         engine=engine,
-        clock_mhz=design.settings.clock_mhz,
+        clock_mhz=design.settings.running_mhz,
         stall=stall,
         seed=seed,
         declared=bench.declared if rtl is None else Declared(),

@@ -117,6 +117,10 @@ def test_broken_verilog_names_the_first_layer_and_replays_with_waves():
     assert report()["failures"] == entry["failures"]
     assert "probe_dense1_data" in Path("build/mlp/waves.vcd").read_text()
 
+    file.write_text((before + marker + rest).replace("s_axis_x_tlast", "s_axis_x_end"))
+    said = run(f"{design} --rtl edited --engine cocotb", status=2)
+    assert "no signal s_axis_x_tlast" in said and said.count("\n") == 1
+
     file.write_text(before + marker)
     assert "syntax error" in run(f"{design} --rtl edited", status=2)
 
@@ -125,7 +129,8 @@ def test_a_hang_leaves_no_outputs_of_an_earlier_run():
     run("sim mvau --engine native")
     shutil.copytree("build/mvau/rtl", "edited")
     file = Path("edited/trigforge_top.v")
-    file.write_text(file.read_text().replace("(m_axis_y_tvalid)", "()"))
+    cut = file.read_text().replace("(m_axis_y_tvalid)", "()")
+    file.write_text(cut.replace("endmodule", "assign m_axis_y_tvalid = 0;\nendmodule", 1))
     assert "beats are missing" in run("sim mvau --engine native --rtl edited", status=1)
     assert not Path("build/mvau/outputs.npz").exists() and report()["latency"] is None
 

@@ -67,6 +67,7 @@ MODELS = {
     "two quantisers": lambda: start(5).op("Mul", 0.7).quant(0.3, 4).dense(5, 3),
     "old trunc": lambda: start(5).dense(5, 3).op("Trunc", 2**-5, 0, 9, 6, rounding_mode="FLOOR"),
     "new trunc": lambda: start(5).dense(5, 3).op("Trunc", 2**-6, 4, 10, 2**-3, 4, rounding_mode="ROUND", signed=1),
+    "squeezed ending": lambda: start(5).dense(5, 1).op("Sigmoid").op("Squeeze", np.array([1])),
     "flatten": lambda: start(2, 3).op("Flatten").dense(6, 4).op("Sigmoid"),
     "transpose": lambda: start(2, 3).op("Transpose", perm=[0, 2, 1]).op("Reshape", np.array([1, -1])).dense(6, 4),
     "square transpose": lambda: (
@@ -172,6 +173,14 @@ def test_normalised_inputs_are_snapped_after_the_host_has_scaled_them(tmp_path):
     design = load(graph, tmp_path, x)
     assert "Before: multiply x by (one for each element)" in design.kernel.host.steps
     assert agreement(design, x)["unexplained"] == 0
+
+
+def test_a_large_offset_on_the_input_is_no_false_alarm(tmp_path):
+    x = vector(998, 1002, 500, 5)
+    design = load(Graph(5).op("Sub", 1000.1).op("Div", 0.9).dense(5, 3), tmp_path, x)
+    assert agreement(design, x)["unexplained"] == 0
+    with pytest.raises(trigforge.RefusedError, match="above 1e\\+30"):
+        trigforge.load(tmp_path / "model.onnx", {"x": x * 1e200})
 
 
 @pytest.mark.parametrize("batch", ["N", 8])

@@ -119,3 +119,11 @@ def test_inputs_of_unlike_scales_are_aligned_before_they_are_added():
 def test_bad_formats_are_refused(formats, words):
     with pytest.raises(RefusedError, match=words):
         mlp().choose(FloatSettings(formats=formats))
+
+
+def test_the_error_of_a_constant_output_is_a_share_of_its_size():
+    assert relative_error(np.full(999, 0.101), np.full(999, 0.1)) == pytest.approx(0.01)
+
+
+def test_inputs_too_small_for_float32_count_as_zero():
+    assert calibration(dense("dense0", "x", 2, 3), scale=1e-310).choose(FloatSettings()).describe("x").endswith(".0")

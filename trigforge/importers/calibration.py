@@ -9,12 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.operations import Window
 from trigforge.golden.nn.steps import Scale
 from trigforge.importers.quantiser import Narrowing, Precision, Quantised, Ranges, quantise
 from trigforge.importers.real_graph import RealDense, RealLayer, RealLoaded, RealNetwork
-from trigforge.importers.tensors import Floats
+from trigforge.importers.tensors import Floats, check_range
 from trigforge.report.panels import Panel
 from trigforge.settings import Settings
 
@@ -43,7 +42,8 @@ class FloatSettings(Settings, frozen=True, kw_only=True):
 
 def relative_error(fixed: Floats, real: Floats) -> float:
     """The RMS error over the standard deviation of `real`, or over its size if it is constant."""
-    return float(np.sqrt(np.mean((fixed - real) ** 2)) / (real.std() or np.abs(real).max() or 1))
+    spread, size = real.std(), np.abs(real).max()
+    return float(np.sqrt(np.mean((fixed - real) ** 2)) / (spread if spread > 1e-9 * size else size or 1))
 
 
 def measure_ranges(real: RealNetwork, pieces: Iterable[tuple[Floats, RealLoaded]], *, loadable: bool = False) -> Ranges:
@@ -51,8 +51,7 @@ def measure_ranges(real: RealNetwork, pieces: Iterable[tuple[Floats, RealLoaded]
     largest: dict[Any, Any] = {}
 
     def note(key: object, sizes: Floats | float) -> None:
-        if not np.isfinite(sizes).all():
-            raise RefusedError("The float model overflows on these inputs.")
+        check_range(sizes)
         largest[key] = np.maximum(largest.get(key, 0), sizes)
 
     dense = [layer for layer in real.layers if isinstance(layer.op, RealDense)]

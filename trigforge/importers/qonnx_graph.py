@@ -21,7 +21,7 @@ from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel
 from trigforge.importers.qonnx_host import Entry, ModelHost
 from trigforge.importers.qonnx_quantisers import Quantiser, bit_width, read_quantiser, rounding_mode
 from trigforge.importers.rationals import inverse_root, rationals
-from trigforge.importers.tensors import ENDLESS, Floats, Pending, Tensor
+from trigforge.importers.tensors import ENDLESS, Floats, Pending, Tensor, check_range
 
 #: Constants are float64, which holds a code times a float32 scale exactly.
 Value = Tensor | Floats
@@ -185,7 +185,9 @@ class _Reader:
         scale, zero = (_spread(array, x).astype(np.float64).ravel() for array in (quantiser.scale, quantiser.zero))
         self.entry = Entry(x.in_floats(), replace(quantiser, scale=scale, zero=zero), origin, snaps, strict)
         self.builder = Builder(Vector(x.index.size, quantiser.format))
-        return _dequantised(Tensor.of(INPUT, x.shape, float(quantiser.format.magnitude)), quantiser)
+        values = _dequantised(Tensor.of(INPUT, x.shape, float(quantiser.format.magnitude)), quantiser)
+        # With no quantiser of its own, the model keeps the error of taking off its offset in float32.
+        return replace(values, terms=values.terms + np.abs(x.offset.astype(np.float64))) if snaps else values
 
     def _integers(self, name: str) -> Tensor:
         """The tensor `name`, which gets a format from the range of the inputs if it has none yet."""
@@ -193,9 +195,10 @@ class _Reader:
         if tensor.source is not None:
             return tensor
         codes, values = Format.of_bits(self.input_bits, signed=True), tensor.in_floats()(self.extremes)
+        check_range(values)
         # The step is a power of two, so that snapped inputs are exact in float32.
         needed = max(values.max() / codes.hi, values.min() / codes.lo) or 1 / codes.hi
-        step = np.array(2.0 ** min(max(math.ceil(math.log2(needed)), -126), 127))
+        step = np.array(2.0 ** max(math.ceil(math.log2(needed)), -126))
         snapped = self._enter(tensor, Quantiser(step, np.zeros(()), codes), "ranged on the inputs", snaps=True)
         self.values[name] = snapped
         return snapped
@@ -245,7 +248,7 @@ class _Reader:
 
     def _end(self, node: onnx.NodeProto, x: Tensor, attributes: Attributes) -> Tensor:
         model, name = self.model.wrapper, node.output[0]
-        while (readers := model.find_consumers(name)) and readers[0].op_type == "Identity":
+        while (readers := model.find_consumers(name)) and readers[0].op_type in ("Identity", *RESHAPES):
             name = readers[0].output[0]
         if readers or name != self.model.output:
             raise RefusedError("it is supported only as the last node, where the host does it")
@@ -263,8 +266,9 @@ class _Reader:
         y = self._integers(self.result)
         network, output = self.builder.finish(y, "the output")
         assert self.entry and not isinstance(output.source, Pending)
+        shape = self._tensor(self._value(self.model.output)).shape[1:]
         host = ModelHost(
-            self.model.input_shape, y.shape[1:], network.input.format, self.entry, output.in_floats(), self.ending
+            self.model.input_shape, shape, network.input.format, self.entry, output.in_floats(), self.ending
         )
         tensors = {name: value for name, value in self.values.items() if isinstance(value, Tensor)}
         return Translation(network, host, self.builder.origins, tensors | {self.result: output}, self.result)

@@ -18,7 +18,7 @@ from trigforge.golden.nn.operations import Concat, Dense, Loadable, Operation, P
 from trigforge.golden.nn.steps import Scale, Step, Table
 from trigforge.golden.nn.walk import INPUT
 from trigforge.importers.real_graph import CURVES, RealDense, RealLayer, RealNetwork
-from trigforge.importers.tensors import Floats
+from trigforge.importers.tensors import LARGEST, Floats
 from trigforge.settings import suggest
 
 #: Rounding is to the nearest, with a tie going up. Truncation goes down.
@@ -97,7 +97,7 @@ class Quantised:
 
 def _fraction(largest: float, codes: Format) -> int:
     """The most fractional bits with which `codes` reach `largest`."""
-    return math.floor(math.log2(max(codes.hi, 1) / largest)) if largest else 0
+    return math.floor(math.log2(max(codes.hi, 1) / largest)) if largest > 1 / LARGEST else 0
 
 
 def quantise(real: RealNetwork, ranges: Ranges, precision: Precision, *, loadable: bool = False) -> Quantised:

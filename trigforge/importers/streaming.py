@@ -67,6 +67,11 @@ def read_stream(
 
     tensors = {tensor: names[parts[part]] for tensor, part in reading.tensors.items() if parts.get(part) in names}
     ahead = _lookahead(proto, name, lookahead, delay)
+    if (ahead - delay) % stride:
+        raise RefusedError(
+            f"{name} has a stride of {stride} and gives its first output on sample {delay}, so its lookahead must "
+            f"differ from {delay} by a multiple of {stride}, unlike {ahead}."
+        )
     return RealStream(network, ahead, stride, delay if slides else 0, float(gain[0]), float(offset[0]), tensors)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.operations import Operation
 from trigforge.importers.rationals import Rationals
@@ -16,6 +17,13 @@ Floats = NDArray[np.float64]
 
 #: Stands in for an end that a range does not have. It is beyond every float32.
 ENDLESS = Fraction(1 << 256)
+#: Calibration data has sizes up to this, so that sums of it stay within float32. Below its inverse it counts as zero.
+LARGEST = 1e30
+
+
+def check_range(values: Floats | float) -> None:
+    if not np.abs(values).max() <= LARGEST:
+        raise RefusedError(f"These inputs lead to values above {LARGEST:g}, which float32 arithmetic cannot bear")
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from trigforge.golden.nn.operations import Dense
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import NARROW_PORT
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
-from trigforge.hdl_gen.nn.stream_plan import plan_stream
+from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, plan_stream
 from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
 from trigforge.importers.real_graph import RealStream
 from trigforge.importers.real_models import open_model
@@ -53,6 +53,12 @@ class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
     pileup: Annotated[float, Meta(ge=0, le=MAX_PILEUP)] = 140.0
     pulse: str | None = None
     pulse_row: Annotated[int, Meta(ge=0)] = 0
+    paths: ClassVar[tuple[str, ...]] = ("pulse",)
+
+    @property
+    def running_mhz(self) -> float:
+        """A crossing is a whole number of cycles."""
+        return self.clock_mhz - self.clock_mhz % CROSSING_MHZ or self.clock_mhz
 
     @property
     def conditions(self) -> Conditions:
@@ -82,7 +88,7 @@ class CalorimeterKernel:
         self.calibration = Calibration(stream.network, ranges, self._entering(records[0].x), loadable=self.loadable)
         # Up to this width, the sums of Winograd's inner product fit a multiplier of 18 bits.
         self.fixed = self.calibration.choose(settings, most_bits=NARROW_PORT - 1)
-        self.plan = plan_stream(self.fixed.network, settings.clock_mhz, winograd=settings.winograd)
+        self.plan = plan_stream(self.fixed.network, settings.running_mhz, winograd=settings.winograd)
 
     @staticmethod
     def read(path: Path) -> Arrays:
@@ -201,7 +207,7 @@ class _Bench(StreamBench):
     def review(self, run: Run) -> Review:
         kernel, record, codes = self.kernel, self.record, self.outputs(run)
         settings, stream = kernel.settings, kernel.stream
-        review = review_service(self, kernel.fixed, stream, settings.clock_mhz, settings.latency_ns, self.outside)
+        review = review_service(self, kernel.fixed, stream, settings.running_mhz, settings.latency_ns, self.outside)
         if codes is None:
             return review
         y = kernel.aligned(kernel.fixed.decode(codes))

@@ -4,7 +4,6 @@ from dataclasses import asdict
 
 import numpy as np
 
-from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ
 from trigforge.importers.quantiser import Quantised
 from trigforge.importers.real_graph import RealStream
 from trigforge.importers.tensors import Floats
@@ -20,23 +19,22 @@ def review_service(
     bench: StreamBench, fixed: Quantised, stream: RealStream, clock_mhz: float, limit_ns: float, outside: int
 ) -> Review:
     plan, network = bench.plan, bench.plan.network
-    # A crossing is a whole number of cycles, so the circuit runs at the fastest such clock that the stated one allows.
-    running = plan.channels * CROSSING_MHZ
-    latency_ns = 1000 * plan.latency / running
+    latency_ns = 1000 * plan.latency / clock_mhz
     figures = {
         "channels": ("Channels", bench.channels),
         "channels_per_instance": ("Channels an instance", plan.channels),
         "instances": ("Instances", bench.instances),
         "multipliers": ("Multipliers an instance, as planned", plan.multipliers),
         "total_multipliers": ("Multipliers in all", plan.multipliers * bench.instances),
-        "latency_ns": (f"Latency from the last sample, in ns at {running} MHz", latency_ns),
+        "latency_ns": (f"Latency from the last sample, in ns at {clock_mhz:g} MHz", latency_ns),
         "lookahead": ("Look-ahead, in crossings", stream.lookahead),
     }
     in_time = latency_ns <= limit_ns
     notes = [
-        f"{bench.channels} channels take {bench.instances} x {plan.channels} at {running} MHz, with {plan.multipliers} "
-        f"multipliers an instance. The latency of {latency_ns:.1f} ns is {'within' if in_time else 'OVER'} "
-        f"{limit_ns:g} ns, after a look-ahead of {stream.lookahead} crossings."
+        f"{bench.channels} channels take {bench.instances} x {plan.channels} at {clock_mhz:g} MHz, "
+        f"with {plan.multipliers} multipliers an instance. "
+        f"The latency of {latency_ns:.1f} ns is {'within' if in_time else 'OVER'} {limit_ns:g} ns, "
+        f"after a look-ahead of {stream.lookahead} crossings."
     ]
     if outside:
         notes.append(f"{outside:,} samples lay outside the input format and were moved into it.")

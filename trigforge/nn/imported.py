@@ -19,6 +19,8 @@ from trigforge.testbenches.scoreboard import Failure
 
 #: With no input quantiser, no inputs and no `input_range`, inputs are taken to lie within this of zero.
 ASSUMED_RANGE = 7.99
+#: A layer whose output has more bits than this is pointed out.
+WIDE = 40
 
 
 class ModelSettings(NetworkSettings, frozen=True, kw_only=True):
@@ -50,6 +52,9 @@ class QonnxModel(NetworkKernel):
         if self.assumed:
             advice = "Give --input, or set input_range"
             notes.append(f"The model has no input quantiser, so inputs are assumed to lie within +-8. {advice}.")
+        vectors = self.plan.network.vectors
+        if wide := [f"{name} ({vector.format})" for name, vector in vectors.items() if vector.format.width > WIDE]:
+            notes.append(f"Holding {', '.join(wide)} exactly takes very wide arithmetic. Quantisers would narrow it.")
         failures = []
         if agreement.unexplained:
             message = (

@@ -21,7 +21,8 @@ def review_precision(
     error, precision = relative_error(y, real), fixed.precision
     within = error <= settings.error_budget
     note = (
-        f"Fixed point is {error:.2%} from float (RMS, over the output's standard deviation), "
+        f"Fixed point is {error:.2%} from float (an RMS of {np.sqrt(np.mean((y - real) ** 2)):.2g}, over the "
+        f"output's standard deviation), "
         f"{'within' if within else 'OVER'} the budget of {settings.error_budget:.2%}."
     )
     formats = {name: fixed.describe(name) for name in fixed.network.vectors}

@@ -61,7 +61,7 @@ def synthesise(
     if not isinstance(design, Design):
         design = load(design)
     progress("writing Verilog", 0)
-    return measure(design.rtl, design.name, design.settings.clock_mhz, progress)
+    return measure(design.rtl, design.name, design.settings.running_mhz, progress)
 
 
 def measure(

@@ -183,3 +183,16 @@ def test_a_users_model_serves_any_number_of_channels(kind, cells, tmp_path):
         pieces = sliding_window_view(np.pad(record, (3, 0)), 4) if kind == "sliding GRU" else [record]
         wanted = np.concatenate([session.run(None, {"x": piece.reshape(shape)})[0].ravel() for piece in pieces])
         assert relative_error(result.outputs["y"][:, channel], wanted) < 0.02
+
+
+def test_a_look_ahead_between_two_strides_is_refused(tmp_path):
+    with pytest.raises(trigforge.RefusedError, match="multiple of 2"):
+        trigforge.load(users_model("strided").save(tmp_path / "model.onnx"), lookahead=1)
+
+
+def test_a_design_file_finds_its_pulse_and_a_crossing_is_whole_cycles(tmp_path):
+    np.savetxt(tmp_path / "shape.txt", Conditions().pulse)
+    (tmp_path / "cell.toml").write_text('design = "lar-of"\n[set]\npulse = "shape.txt"\nclock_mhz = 500\n')
+    result = trigforge.simulate(trigforge.load(tmp_path / "cell.toml", crossings=np.int64(50)), engine="native")
+    assert result.passed and result.clock_mhz == 480
+    assert result.review.facts["latency_ns"] == pytest.approx(result.latency / 0.48)

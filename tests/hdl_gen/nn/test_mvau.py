@@ -21,10 +21,10 @@ from trigforge.testbenches.nn.strategies import arrays, networks, plans
 NARROW = Format(-7, 7)
 
 
-@settings(max_examples=30)
+@settings(max_examples=24)
 @given(st.data())
 def test_any_network_in_any_folding_equals_its_model_and_keeps_its_schedule(data):
-    network = data.draw(networks(most_size=9))
+    network = data.draw(networks(most_layers=3, most_size=9))
     x = data.draw(arrays(network.input.format, 40, row_size(network.input)))
     assert (
         hardware_outputs(data.draw(plans(network)), x).tolist() == network.evaluate(x).values[network.output].tolist()

@@ -117,8 +117,8 @@ def _runtime(tools: Toolchain) -> Path:
 
 
 def flags(runtime: Path, speed: str, waves: bool) -> tuple[str | Path, ...]:
-    """For compiling a design's code against the runtime's precompiled header."""
-    return SPEEDS[speed], "-include", runtime / f"{speed}.h", f"-DVM_TRACE={int(waves)}"
+    """For compiling a design's code against the runtime's precompiled header, which VM_TRACE makes GCC pass over."""
+    return SPEEDS[speed], "-include", runtime / f"{speed}.h", *["-DVM_TRACE=1"] * waves
 
 
 def build(rtl: Rtl, *, waves: bool = False) -> Model:

@@ -56,7 +56,12 @@ def with_progress(
 
 
 def _show(console: Console, panel: Panel) -> None:
-    table = Table(*(Column(name, overflow="fold") for name in panel.columns), box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        *(Column(name, overflow="fold") for name in panel.columns),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
     for row in panel.rows:
         table.add_row(*(Text(text(cell), STYLES.get(text(cell), "")) for cell in row))
     console.print(table)

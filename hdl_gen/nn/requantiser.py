@@ -157,8 +157,8 @@ def _look_up(lane: Lane, step: Table, x: Term) -> Term:
     # Yosys takes two LUTs to find whether the high bits are all the sign, and one more to fold and saturate.
     saturates = x.format.width - step.shift - bits > 1
     index = p.op(f"{name}_index", (3 if saturates else 1) * LUT, Format(0, len(step.entries) - 1), fold, x)
-    if len(step.entries) <= LUT_WORDS:
-        # A small ROM is logic, which would lengthen the same path.
+    if len(step.entries) <= LUT_WORDS and index.cost + 4 * LUT > p.budget:
+        # A small ROM is logic, up to four LUTs deep, on the same path.
         index = p.held(index)
     negative = p.op(f"{name}_negative", 0, BIT, _sign, x)
     stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None])[0]

@@ -22,7 +22,7 @@ GOALS = {
 
 
 def figures() -> Iterator[Figure]:
-    for name, (latency, multipliers) in GOALS.items():
+    for name, (latency, _) in GOALS.items():
         design = trigforge.load(name, channels=384, crossings=ORBIT)
         result = trigforge.simulate(design, engine="native")
         assert result.passed
@@ -34,17 +34,19 @@ def figures() -> Iterator[Figure]:
                 f"{name}, RMS {key}", 1000 * ours[key], "MeV", None if name == "lar-of" else 1000 * theirs[key]
             )
         yield Figure(f"{name}, samples a second", _rate(design), at_least=1_000_000)
-
-        synthesis = trigforge.synthesise(design)
-        yield Figure(f"{name}, multipliers", synthesis.multipliers, at_most=multipliers)
+    # The sliding LSTM is left out: it is five times the single cell, which takes Yosys minutes.
+    for name, weights in (
+        *((name, "loadable") for name in list(GOALS)[:-1]),
+        ("lar-cnn4", "constant"),
+        ("lar-rnn", "constant"),
+    ):
+        synthesis, label = trigforge.synthesise(trigforge.load(name, weights=weights)), f"{name}, {weights}"
+        yield Figure(
+            f"{label}, multipliers", synthesis.multipliers, at_most=GOALS[name][1] if weights == "loadable" else 0
+        )
         for key in ("lut", "ff", "bram36"):
-            yield Figure(f"{name}, {key}", getattr(synthesis, key))
-        yield Figure(f"{name}, path cost", synthesis.path_cost, at_most=synthesis.path_budget)
-    for name in ("lar-cnn4", "lar-rnn"):
-        synthesis = trigforge.synthesise(trigforge.load(name, weights="constant"))
-        yield Figure(f"{name} with constant weights, multipliers", synthesis.multipliers, at_most=0)
-        yield Figure(f"{name} with constant weights, lut", synthesis.lut)
-        yield Figure(f"{name} with constant weights, path cost", synthesis.path_cost, at_most=synthesis.path_budget)
+            yield Figure(f"{label}, {key}", getattr(synthesis, key))
+        yield Figure(f"{label}, path cost", synthesis.path_cost, at_most=synthesis.path_budget)
 
 
 def _rate(design: trigforge.Design) -> int:

@@ -24,10 +24,13 @@ HERE = Path(__file__).parent
 
 VERILATE = (
     *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", TOP, "--Mdir", "cpp", "--timescale", "1ns/1ps"),
-    # Short functions keep the C++ compiler's time linear in the size of the design.
-    *("--output-split-cfuncs", "300", "-fno-dfg"),
     *("--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )
+#: What Verilator and the compiler are told for a design of up to SMALL_BYTES of Verilog, where optimising costs about
+#: a second, and for a larger one, where short functions and few passes keep their time linear in its size.
+SMALL_BYTES = 600_000
+SMALL = ("--output-split-cfuncs", "2500"), "-O2"
+LARGE = ("--output-split-cfuncs", "300", "-fno-dfg"), "-O1"
 COMPILE = (
     *("-std=c++17", "-fPIC", "-pthread", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL"),
     # Lets calls within a shared library be direct, and be inlined.
@@ -44,6 +47,11 @@ RUNTIME = {
     "verilated_threads": "-O0",
     "verilated_dpi": "-O0",
 }
+#: Verilator extends the signs of a product's operands a second time, which cannot change the bits that it keeps.
+PRELUDE = "".join(f'#include "{name}.h"\n' for name in (*RUNTIME, "verilated_syms")) + "".join(
+    f"#define VL_MULS_{kind}(bits, a, b) ({word}(a) * {word}(b))\n"
+    for kind, word in (("III", "IData"), ("QQQ", "QData"))
+)
 #: Generated C++ is compiled in pieces of about this many bytes, several at a time.
 PIECE_BYTES = 1_500_000
 
@@ -106,14 +114,12 @@ def _runtime(tools: Toolchain) -> Path:
         jobs: list[tuple[str | Path, ...]] = [(RUNTIME[name], "-c", tools.include / f"{name}.cpp") for name in RUNTIME]
         jobs.append(("-O2", "-c", loop))
         for speed, level in SPEEDS.items():
-            (folder / f"{speed}.h").write_text(
-                "".join(f'#include "{name}.h"\n' for name in (*RUNTIME, "verilated_syms"))
-            )
+            (folder / f"{speed}.h").write_text(PRELUDE)
             jobs.append((level, "-x", "c++-header", f"{speed}.h", "-o", f"{speed}.h.gch"))
         _compile_all(tools, folder, jobs)
         tools.link(folder / "libruntime.so", "-shared", *sorted(folder.glob("*.o")))
 
-    return cached("runtime", (tools, COMPILE, SPEEDS, RUNTIME, loop.read_text()), make)
+    return cached("runtime", (tools, COMPILE, SPEEDS, RUNTIME, PRELUDE, loop.read_text()), make)
 
 
 def flags(runtime: Path, speed: str, waves: bool) -> tuple[str | Path, ...]:
@@ -127,23 +133,35 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
     runtime = _runtime(tools)
     entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl.channels)
 
+    effort, level = SMALL if sum(map(len, rtl.files.values())) <= SMALL_BYTES else LARGE
+
     def make(folder: Path) -> None:
         sources = [f"./{name}" for name in rtl.files if name.endswith((".v", ".sv"))]
         for name, text in rtl.files.items():
             (folder / name).write_text(text)
         (folder / "public.vlt").write_text(public)
-        run(tools.verilator, *VERILATE, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
+        run(tools.verilator, *VERILATE, *effort, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
         pieces = {piece: speed for speed in SPEEDS for piece in _pieces(folder / "cpp", speed)}
         _compile_all(
-            tools, folder / "cpp", [(*flags(runtime, speed, waves), "-c", piece) for piece, speed in pieces.items()]
+            tools,
+            folder / "cpp",
+            [
+                (*flags(runtime, speed, waves), *[level] * (speed == "fast"), "-c", piece)
+                for piece, speed in pieces.items()
+            ],
         )
         objects = [piece.with_suffix(".o") for piece in pieces]
         tools.link(folder / "libmodel.so", "-shared", *objects, runtime / "libruntime.so")
         for scrap in (*objects, *(folder / "cpp").glob("*.cpp")):
             scrap.unlink()
 
-    return Model(cached("models", (rtl, runtime, VERILATE, public, entry, waves), make), runtime, rtl.channels, waves)
+    return Model(
+        cached("models", (rtl, runtime, VERILATE, effort, level, public, entry, waves), make),
+        runtime,
+        rtl.channels,
+        waves,
+    )
 
 
 def _public(channels: tuple[Channel, ...]) -> str:

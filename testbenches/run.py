@@ -1,7 +1,9 @@
 """Plays a script on either engine: chunks, barriers, resets, the watchdog, and the figures of the run."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -91,6 +93,16 @@ def _start(engine: EngineName, model: Model, setup: Setup) -> Engine:
     return CocotbEngine(model, setup)
 
 
+def _ahead(steps: Iterable[Step]) -> Iterator[Step]:
+    """Makes the next steps, which runs the golden model, on another core while this one is played."""
+    source = iter(steps)
+    with ThreadPoolExecutor(1) as pool:
+        coming = deque(pool.submit(next, source, None) for _ in range(2))
+        while (step := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, source, None))
+            yield step
+
+
 def _junk(channel: Channel, rng: np.random.Generator) -> Words:
     noise = rng.integers(0, 2**64, (1, channel.words), np.uint64)
     return pack(channel, unpack(channel, noise)) if channel.wires else noise
@@ -117,7 +129,7 @@ class _Player:
         self._restart_watchdog()
 
     def play(self) -> None:
-        for step in self.script.steps:
+        for step in _ahead(self.script.steps):
             self._step(step)
             if self.hang or any(board.failure for board in self.boards.values()):
                 break

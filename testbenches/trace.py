@@ -45,10 +45,13 @@ class Trace:
         self.stalled += int(moved.sum() - offered.sum())
         if len(self.head) < HEAD:
             self.head = np.concatenate([self.head, taken[: HEAD - len(self.head)]])
-        starts = np.concatenate([[0] * self._between_events, ends + 1]).astype(np.int64)
-        self._between_events = bool(len(starts)) and int(starts[-1]) == len(taken)
-        self._starts.append(moved[starts[starts < len(taken)]])
         self._finishes.append(moved[ends])
+        if self.channel.last_word is None:
+            self._starts.append(self._finishes[-1])
+        else:
+            starts = np.concatenate([[0] * self._between_events, ends + 1]).astype(np.int64)
+            self._between_events = bool(len(starts)) and int(starts[-1]) == len(taken)
+            self._starts.append(moved[starts[starts < len(taken)]])
         if self.channel.role == "sink":
             self._payloads.append(taken[:, PAYLOAD:].copy())
 

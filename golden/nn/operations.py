@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from trigforge.golden.formats import Format, Ints, dtype_for
@@ -174,10 +175,15 @@ class Window(_Plain):
 
     def compute(self, values: Sequence[Values]) -> Values:
         (x,) = values
-        positions = np.add.outer(self.stride * np.arange(self.length or x.shape[1]), self.taps)
-        padded = np.concatenate([x, np.zeros_like(x[:, :1])], axis=1)
-        inside = (positions >= 0) & (positions < x.shape[1])
-        return padded[:, np.where(inside, positions, -1)].reshape(len(x), len(positions), -1)
+        length, before = self.length or x.shape[1], max(-self.taps[0], 0)
+        reach = (length - 1) * self.stride + 1
+        padded = np.zeros((len(x), before + max(x.shape[1], reach + self.taps[-1]), x.shape[2]), x.dtype)
+        padded[:, before : before + x.shape[1]] = x
+        span = self.taps[-1] - self.taps[0] + 1
+        windows = sliding_window_view(padded[:, before + self.taps[0] :], span, axis=1)[:, : reach : self.stride]
+        # Without a dilation a window is one run of memory, and copying runs is many times faster than picking taps.
+        picked = slice(None) if span == len(self.taps) else np.subtract(self.taps, self.taps[0])
+        return windows.swapaxes(2, 3)[:, :, picked].reshape(len(x), length, -1)
 
 
 @dataclass(frozen=True)

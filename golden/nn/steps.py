@@ -57,6 +57,12 @@ class Scale:
         return "shift" if self.shifts_only else "multiply and shift"
 
     @cached_property
+    def _constants(self) -> list[Ints]:
+        """The gain, the bias and any clips. One that all channels share is a single value, which is much faster."""
+        rows = (self.gain, self.bias, *(() if self.clip is None else self.clip))
+        return [row[:1].reshape(()) if (row == row[0]).all() else row for row in rows]
+
+    @cached_property
     def _reach(self) -> tuple[int, int]:
         """The largest gain, and a bound on all else that `apply` adds or compares."""
         constants = (self.bias, 0 if self.clip is None else self.clip)
@@ -65,10 +71,16 @@ class Scale:
 
     def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
         work = dtype_for((source.magnitude + 1) * (self._reach[0] + 1) + self._reach[1])
-        scaled = (x.astype(work) * self.gain.astype(work) + self.bias.astype(work)) >> self.guard
-        rounded = divide(scaled, 1 << self.shift, self.rounding)
-        if self.clip is not None:
-            rounded = np.minimum(np.maximum(rounded, self.clip[0].astype(work)), self.clip[1].astype(work))
+        gain, bias, *clip = self._constants
+        rounded = x.astype(work)
+        rounded *= gain.astype(work)
+        rounded += bias.astype(work)
+        if self.rounding is Rounding.FLOOR:
+            rounded >>= self.guard + self.shift
+        else:
+            rounded = divide(rounded >> self.guard, 1 << self.shift, self.rounding)
+        if clip:
+            rounded = rounded.clip(*(end.astype(work) for end in clip))
         fitted = fit(rounded, self.format, self.overflow)
         return fitted.astype(self.format.dtype), int(np.count_nonzero(fitted != rounded))
 

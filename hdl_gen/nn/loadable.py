@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 from amaranth import Cat, Module, Signal, Value
@@ -19,6 +20,8 @@ from trigforge.hdl_gen.pipeline import Lookup
 from trigforge.hdl_gen.registers import Registers, Setting
 
 WORD_BITS = 32
+#: The most weights in one RAM or one register, whose widths have a limit.
+RAM_WEIGHTS = 256
 SETTINGS = {"word": Setting(WORD_BITS), "commit": Setting(16)}
 
 #: The name of a set, an output, and an input or None for the bias.
@@ -83,34 +86,35 @@ class WeightStore:
         """Call it once the datapath is made. `channel(cycle)` is the channel that is on that cycle of the pipeline."""
         m.submodules.registers = registers = Registers(SETTINGS)
         wiring.connect(m, bus, registers.bus)
-        widths = [
-            min(WORD_BITS, values.width - low)
-            for values in self.formats.values()
-            for low in range(0, values.width, WORD_BITS)
-        ]
-        chain = [
-            Signal(int(width), name=f"staged{index}", reset_less=True)
-            for index, width in enumerate(np.maximum.accumulate(widths))
-        ]
+        staged = self._stage(m, registers)
+        for cycle, wanted in sorted(self._wanted.items()):
+            keys = [key for key in self.formats if key in wanted]
+            for start in range(0, len(keys), RAM_WEIGHTS):
+                group = keys[start : start + RAM_WEIGHTS]
+                word = Cat(staged[key] for key in group)
+                m.submodules[f"weights{cycle}_{start}"] = ram = Ram(len(word), channels)
+                m.d.comb += [
+                    ram.write_enable.eq(registers.written.commit & (registers.values.commit < channels)),
+                    ram.write_address.eq(registers.values.commit),
+                    ram.write_data.eq(word),
+                    ram.read_address.eq(channel(cycle - 1)),
+                    Cat(wanted[key] for key in group).eq(ram.read_data),
+                ]
+
+    def _stage(self, m: Module, registers: Registers) -> dict[Key, Value]:
+        """Builds the chain, and gives each weight's place in it."""
+        lows = {key: range(0, values.width, WORD_BITS) for key, values in self.formats.items()}
+        needed = [min(WORD_BITS, self.formats[key].width - low) for key in lows for low in lows[key]]
+        # A link is as wide as every word that passes through it. A few wide registers simulate faster than many links.
+        widths, links, pieces = np.maximum.accumulate(needed).tolist(), [], []
+        for start in range(0, len(widths), RAM_WEIGHTS):
+            edges = [0, *accumulate(widths[start : start + RAM_WEIGHTS])]
+            pieces.append(Signal(edges[-1], name=f"staged{start}", reset_less=True))
+            links += [pieces[-1][low:high] for low, high in pairwise(edges)]
+        moved = [source[:width] for source, width in zip([*links[1:], registers.values.word], widths, strict=True)]
         with m.If(registers.written.word):
             m.d.sync += [
-                link.eq(source) for link, source in zip(chain, [*chain[1:], registers.values.word], strict=True)
+                piece.eq(Cat(moved[k * RAM_WEIGHTS : (k + 1) * RAM_WEIGHTS])) for k, piece in enumerate(pieces)
             ]
-        links = iter(chain)
-        staged = {
-            key: Cat(next(links) for _ in range(0, values.width, WORD_BITS))[: values.width]
-            for key, values in self.formats.items()
-        }
-
-        for cycle, weights in sorted(self._wanted.items()):
-            m.submodules[f"weights{cycle}"] = ram = Ram(len(Cat(weights.values())), channels)
-            m.d.comb += [
-                ram.write_enable.eq(registers.written.commit & (registers.values.commit < channels)),
-                ram.write_address.eq(registers.values.commit),
-                ram.write_data.eq(Cat(staged[key] for key in weights)),
-                ram.read_address.eq(channel(cycle - 1)),
-            ]
-            low = 0
-            for weight in weights.values():
-                m.d.comb += weight.eq(ram.read_data[low : low + len(weight)])
-                low += len(weight)
+        unused = iter(links)
+        return {key: Cat(next(unused) for _ in lows[key])[: self.formats[key].width] for key in lows}

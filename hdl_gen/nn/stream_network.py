@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.graph import Network
+from trigforge.golden.nn.operations import Sum
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import delayed, resized
 from trigforge.hdl_gen.memories import shape_of
@@ -17,8 +18,9 @@ from trigforge.hdl_gen.streams import successor
 
 
 def probed(network: Network) -> list[str]:
-    """The inner layers that are watched: those that narrow their result."""
-    return [layer.name for layer in network.layers[:-1] if layer.step]
+    """The inner layers that are watched: those with a step, but for parts of a sum, which is watched instead."""
+    added = {name for layer in network.layers if isinstance(layer.op, Sum) for name in layer.inputs}
+    return [layer.name for layer in network.layers[:-1] if layer.step and layer.name not in added]
 
 
 class StreamNetwork(wiring.Component):

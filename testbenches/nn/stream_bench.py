@@ -7,7 +7,7 @@ import numpy as np
 
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.graph import Loaded
-from trigforge.golden.nn.operations import Dense
+from trigforge.golden.nn.operations import Dense, Previous
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.loadable import SETTINGS, load_words
 from trigforge.hdl_gen.nn.stream_network import probed
@@ -17,7 +17,7 @@ from trigforge.testbenches.registers import write
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
 
-#: The golden model works on about this many values at a time, since a recurrence is slow on few channels.
+#: The golden model of a recurrence, which is slow on few channels, works on about this many values at a time.
 VALUES = 1 << 25
 #: From this many samples on, inner layers are compared only if the output is wrong.
 LEAN_SAMPLES = 100_000
@@ -44,7 +44,8 @@ class StreamBench:
     def _steps(self) -> Iterator[Step]:
         plan, network = self.plan, self.plan.network
         each = plan.channels * self.length * sum(vector.size for vector in network.vectors.values())
-        batch = max(VALUES // each, 1) * plan.channels
+        recurs = any(isinstance(layer.op, Previous) for layer in network.layers)
+        batch = max(VALUES // each * recurs, 1) * plan.channels
         self.saturated.clear()
         for start in range(0, len(self.x), batch):
             rows = slice(start, start + batch)

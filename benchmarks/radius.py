@@ -27,9 +27,7 @@ def _overlaid(points: Ints, count: int) -> Ints:
     return copies + np.random.default_rng(0).integers(-3, 4, copies.shape) * (points.std(axis=0) > 10)
 
 
-def _event(
-    name: str, points: Ints, radius: int, goal: int | None = None, seconds: int | None = 30
-) -> Generator[Figure, None, Command]:
+def _event(name: str, points: Ints, radius: int, goal: int | None = None) -> Generator[Figure, None, Command]:
     design, inputs = trigforge.load("radius"), {"points": points, "radius": np.array(radius)}
     if trigforge.load("radius", inputs).kernel.plan != design.kernel.plan:
         raise RuntimeError(f"{name} does not fit the default Verilog")
@@ -48,7 +46,7 @@ def _event(
     yield Figure("  edges", command.report["edges"])
     yield Figure("  edges unlike scipy's", len(unlike), at_most=0)
     yield Figure("  lane use", 100 * command.report["lane_use"], "%")
-    yield Figure("  file to verdict", command.seconds, "s", at_most=seconds)
+    yield Figure("  file to verdict", command.seconds, "s", at_most=30)
     yield Figure("  peak memory", command.peak_gb, "GB", at_most=2)
     yield Figure("  golden model, with its input checks", golden, "CPU s")
     yield Figure("  scipy", scipy, "CPU s")
@@ -65,7 +63,7 @@ def figures() -> Iterator[Figure]:
         at_17 = yield from _event(name, points, 17)
         yield Figure("  cycles over radius 16's", at_17.report["cycles"] / at_16.report["cycles"], "x", at_most=1.3)
         # With nearly six times the pairs of a real event, this has no goal for its time.
-        yield from _event(f"{name} overlaid to 300,000 points", _overlaid(points, 300_000), 16, seconds=None)
+        yield from _event(f"{name} overlaid to 300,000 points", _overlaid(points, 300_000), 16)
 
     tenth = yield from _event("30,000 made-up points", _made_up(30_000), 16)
     whole = yield from _event("300,000 made-up points", _made_up(300_000), 16)

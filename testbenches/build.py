@@ -26,9 +26,9 @@ VERILATE = (
     *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", TOP, "--Mdir", "cpp", "--timescale", "1ns/1ps"),
     *("--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )
-#: What Verilator and the compiler are told for a design of up to SMALL_BYTES of Verilog, where optimising costs about
-#: a second, and for a larger one, where short functions and few passes keep their time linear in its size.
-SMALL_BYTES = 600_000
+#: What Verilator and the compiler are told for a design of up to SMALL_BYTES of Verilog, where optimising costs
+#: seconds, and for a larger one, where short functions and few passes keep their time linear in its size.
+SMALL_BYTES = 1_200_000
 SMALL = ("--output-split-cfuncs", "2500"), "-O2"
 LARGE = ("--output-split-cfuncs", "300", "-fno-dfg"), "-O1"
 COMPILE = (

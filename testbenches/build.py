@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -38,8 +39,9 @@ COMPILE = (
     # cocotb passes values as text, which Verilator cuts at 2,048 bits unless told otherwise.
     "-DVL_VALUE_STRING_MAX_WORDS=4096",
 )
-#: Code that runs once is over half of a large design, and is not worth optimising. Each speed has a header.
-SPEEDS = {"fast": "-O1", "slow": "-O0"}
+#: Code that runs once is over half of a large design, and is not worth optimising.
+RUN_ONCE = "-O0"
+LEVELS = (RUN_ONCE, LARGE[1], SMALL[1])
 RUNTIME = {
     "verilated": "-O2",
     "verilated_vpi": "-O1",
@@ -70,7 +72,9 @@ class Toolchain:
     def link(self, output: Path, *arguments: str | Path) -> Path:
         # conda's GCC is newer than the C++ library that Python may have loaded, so its own is linked in privately.
         private = ("-static-libstdc++", "-Wl,--exclude-libs,ALL") if "conda-linux" in self.compiler.name else ()
-        self.compile("-o", output, *arguments, *private, cwd=output.parent)
+        # The runtime asks the program, if there is one, for the time, and Apple's linker wants to be told so.
+        late = ("-Wl,-undefined,dynamic_lookup",) if sys.platform == "darwin" else ()
+        self.compile("-o", output, *arguments, *private, *late, cwd=output.parent)
         return output
 
 
@@ -113,18 +117,19 @@ def _runtime(tools: Toolchain) -> Path:
         log.warning("Compiling Verilator's runtime (once)")
         jobs: list[tuple[str | Path, ...]] = [(RUNTIME[name], "-c", tools.include / f"{name}.cpp") for name in RUNTIME]
         jobs.append(("-O2", "-c", loop))
-        for speed, level in SPEEDS.items():
-            (folder / f"{speed}.h").write_text(PRELUDE)
-            jobs.append((level, "-x", "c++-header", f"{speed}.h", "-o", f"{speed}.h.gch"))
+        # A header serves only the level that it was compiled at: GCC 12 crashes on any other.
+        for level in LEVELS:
+            (folder / f"prelude{level}.h").write_text(PRELUDE)
+            jobs.append((level, "-x", "c++-header", f"prelude{level}.h", "-o", f"prelude{level}.h.gch"))
         _compile_all(tools, folder, jobs)
         tools.link(folder / "libruntime.so", "-shared", *sorted(folder.glob("*.o")))
 
-    return cached("runtime", (tools, COMPILE, SPEEDS, RUNTIME, PRELUDE, loop.read_text()), make)
+    return cached("runtime", (tools, COMPILE, LEVELS, RUNTIME, PRELUDE, loop.read_text()), make)
 
 
-def flags(runtime: Path, speed: str, waves: bool) -> tuple[str | Path, ...]:
+def flags(runtime: Path, level: str, waves: bool) -> tuple[str | Path, ...]:
     """For compiling a design's code against the runtime's precompiled header, which VM_TRACE makes GCC pass over."""
-    return SPEEDS[speed], "-include", runtime / f"{speed}.h", *["-DVM_TRACE=1"] * waves
+    return level, "-include", runtime / f"prelude{level}.h", *["-DVM_TRACE=1"] * waves
 
 
 def build(rtl: Rtl, *, waves: bool = False) -> Model:
@@ -142,14 +147,9 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
         (folder / "public.vlt").write_text(public)
         run(tools.verilator, *VERILATE, *effort, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
-        pieces = {piece: speed for speed in SPEEDS for piece in _pieces(folder / "cpp", speed)}
+        pieces = {piece: own for own in (level, RUN_ONCE) for piece in _pieces(folder / "cpp", own)}
         _compile_all(
-            tools,
-            folder / "cpp",
-            [
-                (*flags(runtime, speed, waves), *[level] * (speed == "fast"), "-c", piece)
-                for piece, speed in pieces.items()
-            ],
+            tools, folder / "cpp", [(*flags(runtime, own, waves), "-c", piece) for piece, own in pieces.items()]
         )
         objects = [piece.with_suffix(".o") for piece in pieces]
         tools.link(folder / "libmodel.so", "-shared", *objects, runtime / "libruntime.so")
@@ -176,12 +176,12 @@ def _public(channels: tuple[Channel, ...]) -> str:
     return "`verilator_config\n" + "".join(lines)
 
 
-def _pieces(folder: Path, speed: str) -> list[Path]:
-    """Joins Verilator's many small files of one speed into a few, so that their headers are read only a few times."""
-    files = [file for file in folder.glob("Vtop*.cpp") if file.stem.endswith("__Slow") == (speed == "slow")]
+def _pieces(folder: Path, level: str) -> list[Path]:
+    """Joins Verilator's many small files of one level into a few, so that their headers are read only a few times."""
+    files = [file for file in folder.glob("Vtop*.cpp") if file.stem.endswith("__Slow") == (level == RUN_ONCE)]
     files.sort(key=lambda file: file.stat().st_size, reverse=True)
     count = min(len(files), 1 + sum(file.stat().st_size for file in files) // PIECE_BYTES)
-    pieces = [folder / f"{speed}{index}.cpp" for index in range(count)]
+    pieces = [folder / f"piece{level}-{index}.cpp" for index in range(count)]
     for index, piece in enumerate(pieces):
         piece.write_text("".join(f'#include "{file.name}"\n' for file in files[index::count]))
     return pieces

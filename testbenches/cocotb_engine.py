@@ -12,7 +12,7 @@ from cocotb_tools import config
 
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.ports import TOP
-from trigforge.testbenches.build import Model, flags, toolchain
+from trigforge.testbenches.build import RUN_ONCE, Model, flags, toolchain
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.engine import Move, Moved, Setup
 
@@ -30,7 +30,7 @@ def simulator(model: Model, tests: str, seed: int = 1) -> tuple[list[str], dict[
     def make(folder: Path) -> None:
         toolchain().link(
             folder / "simulator",
-            *(*flags(model.runtime, "slow", model.waves), "-I", model.folder / "cpp"),
+            *(*flags(model.runtime, RUN_ONCE, model.waves), "-I", model.folder / "cpp"),
             *(main, model.library, model.runtime / "libruntime.so"),
             *("-L", config.libs_dir, "-lcocotbvpi_verilator", "-Xlinker", "-rpath", "-Xlinker", config.libs_dir),
         )

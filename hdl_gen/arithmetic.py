@@ -22,6 +22,8 @@ class Addend:
     operand: Operand
     negative: bool = False
     carry: Term | None = None
+    #: What each adder on its way costs beyond the usual.
+    surcharge: int = 0
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
@@ -131,17 +133,16 @@ def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> A
 
     if a.negative and not b.negative:
         a, b = b, a
-    left, right = format_of(a.operand), format_of(b.operand)
+    left, right, surcharge = format_of(a.operand), format_of(b.operand), max(a.surcharge, b.surcharge)
     if a.negative != b.negative:
         result = wrapped(left + Format(-right.hi, -right.lo))
-        difference = p.op(
-            name, adder_cost(result.width), result, partial(_subtract, width=result.width), a.operand, b.operand
-        )
-        return Addend(difference, carry=a.carry)
+        cost, build = adder_cost(result.width) + surcharge, partial(_subtract, width=result.width)
+        return Addend(p.op(name, cost, result, build, a.operand, b.operand), False, a.carry, surcharge)
     carries = [carry for carry in (a.carry, b.carry) if carry]
     result = wrapped(left + right + Format(0, int(bool(carries))))
-    cost, build = adder_cost(result.width + bool(carries)), partial(add, width=result.width)
-    return Addend(p.op(name, cost, result, build, a.operand, b.operand, *carries[:1]), a.negative, *carries[1:])
+    cost, build = adder_cost(result.width + bool(carries)) + surcharge, partial(add, width=result.width)
+    summed = p.op(name, cost, result, build, a.operand, b.operand, *carries[:1])
+    return Addend(summed, a.negative, carries[1] if carries[1:] else None, surcharge)
 
 
 def tree(p: Pipeline, name: str, addends: Iterable[Addend], bits: int | None = None) -> Addend:

@@ -65,6 +65,8 @@ class Toolchain:
     include: Path
     compiler: Path
     compiler_version: str
+    #: The libraries that Verilator's runtime needs on this platform.
+    libraries: list[str]
 
     def compile(self, *arguments: str | Path, cwd: Path) -> None:
         run(self.compiler, *COMPILE, "-I", self.include, "-I", self.include / "vltstd", *arguments, cwd=cwd)
@@ -74,7 +76,7 @@ class Toolchain:
         private = ("-static-libstdc++", "-Wl,--exclude-libs,ALL") if "conda-linux" in self.compiler.name else ()
         # The runtime asks the program, if there is one, for the time, and Apple's linker wants to be told so.
         late = ("-Wl,-undefined,dynamic_lookup",) if sys.platform == "darwin" else ()
-        self.compile("-o", output, *arguments, *private, *late, cwd=output.parent)
+        self.compile("-o", output, *arguments, *self.libraries, *private, *late, cwd=output.parent)
         return output
 
 
@@ -97,12 +99,12 @@ def toolchain() -> Toolchain:
     """Verilator, with the compiler that was installed beside it or else the machine's own."""
     verilator = find(VERILATOR)
     include = Path(run(verilator, "--getenv", "VERILATOR_ROOT").strip()) / "include"
-    names = re.findall(r"^CXX *\??= *(\S+)", (include / "verilated.mk").read_text(), re.MULTILINE)
-    beside = (shutil.which(name, path=verilator.resolve().parent) for name in names)
-    compiler = next(filter(None, beside), None) or shutil.which("c++")
+    configured = dict(re.findall(r"^(\w+) *\??= *(.*)", (include / "verilated.mk").read_text(), re.MULTILINE))
+    compiler = shutil.which(configured["CXX"], path=verilator.resolve().parent) or shutil.which("c++")
     if compiler is None:
         raise RefusedError(f"{verilator} needs a C++ compiler. Install g++ or clang, so that `c++` is on PATH.")
-    return Toolchain(verilator, version(verilator), include, Path(compiler), run(compiler, "--version"))
+    libraries = configured["CFG_LDLIBS_THREADS"].split()
+    return Toolchain(verilator, version(verilator), include, Path(compiler), run(compiler, "--version"), libraries)
 
 
 def _compile_all(tools: Toolchain, folder: Path, jobs: list[tuple[str | Path, ...]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.arithmetic import Addend, products, shifted, total
+from trigforge.hdl_gen.costs import LUT
 from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term
 
 
@@ -31,8 +32,12 @@ def constant_sums(p: Pipeline, name: str, dense: Dense, x: Sequence[Term], resul
     rows = [[(index, weight) for index, weight in enumerate(row) if weight] for row in dense.weights.tolist()]
     uses = Counter((index, _odd(weight)[0]) for row in rows for index, weight in row)
 
+    def multiple(index: int, term: Term, bits: int, minus: bool) -> Addend:
+        # Where one input meets itself in several adders, Yosys shares logic between them, which puts a LUT before each.
+        return Addend(shifted(p, f"{name}_x{index}", term, bits), minus, surcharge=LUT)
+
     def digits(index: int, weight: int) -> list[Addend]:
-        return [Addend(shifted(p, f"{name}_x{index}", x[index], bits), minus) for bits, minus in signed_digits(weight)]
+        return [multiple(index, x[index], *digit) for digit in signed_digits(weight)]
 
     shared = {
         (index, odd): total(p, f"{name}_x{index}_times{odd}", digits(index, odd), x[index].format * Format(odd, odd))
@@ -44,7 +49,7 @@ def constant_sums(p: Pipeline, name: str, dense: Dense, x: Sequence[Term], resul
         odd, zeros = _odd(weight)
         if (index, odd) not in shared:
             return digits(index, weight)
-        return [Addend(shifted(p, f"{name}_x{index}", shared[index, odd], zeros), weight < 0)]
+        return [multiple(index, shared[index, odd], zeros, weight < 0)]
 
     return [
         total(p, f"{name}_y{output}", [Addend(bias), *(part for pair in row for part in addends(*pair))], result)

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,7 +36,6 @@ class Result:
     verilog: dict[str, str] | None
     #: The command that repeats the run with waveforms, if its inputs are in a file.
     replay: str | None
-    seconds: float
 
     @property
     def failures(self) -> list[Failure]:
@@ -98,7 +96,6 @@ def simulate(
     `waves` names a VCD file to write. `rtl` names a folder of Verilog to check in place of ours, whose timing is
     then measured and not assumed.
     """
-    began = time.perf_counter()
     if not 0 <= stall <= MAX_STALL:
         raise RefusedError(f"The stall share must be from 0 to {MAX_STALL}, not {stall}.")
     if seed < 0:
@@ -148,7 +145,6 @@ def simulate(
         review=review,
         verilog=sources.files if rtl is None else None,
         replay=shlex.join(["trigforge", "sim", *design.arguments, *options, "--waves"]) if design.arguments else None,
-        seconds=time.perf_counter() - began,
     )
 
 

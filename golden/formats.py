@@ -56,6 +56,10 @@ class Format:
     def dtype(self) -> np.dtype[Any]:
         return dtype_for(self.magnitude)
 
+    def __contains__(self, other: "Format") -> bool:
+        """Whether every value of `other` is one of these."""
+        return self.lo <= other.lo and other.hi <= self.hi
+
     def __add__(self, other: "Format") -> "Format":
         """The format of the sum of a value from each."""
         return Format(self.lo + other.lo, self.hi + other.hi)

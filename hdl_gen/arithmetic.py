@@ -54,12 +54,15 @@ def signed_width(values: Format) -> int:
 
 def shifted(p: Pipeline, name: str, operand: Operand, bits: int) -> Operand:
     """`operand` times 2 to the power `bits`, rounded down."""
-    if bits == 0 or isinstance(operand, int):
-        return operand if not isinstance(operand, int) else operand << bits if bits > 0 else operand >> -bits
-    source = operand.format
-    result = (
-        Format(source.lo << bits, source.hi << bits) if bits > 0 else Format(source.lo >> -bits, source.hi >> -bits)
-    )
+
+    def moved(value: int) -> int:
+        return value << bits if bits > 0 else value >> -bits
+
+    if bits == 0:
+        return operand
+    if isinstance(operand, int):
+        return moved(operand)
+    result = Format(moved(operand.format.lo), moved(operand.format.hi))
     return p.op(name, 0, result, lambda value: value.shift_left(bits), operand)
 
 

@@ -15,6 +15,11 @@ from trigforge.golden.nn.walk import INPUT, groups, walk
 Loaded = Mapping[str, tuple[Ints, Ints]]
 
 
+def loaded_rows(loaded: Loaded, rows: slice | Ints) -> Loaded:
+    """The weights and biases of some of the rows."""
+    return {name: (weights[rows], bias[rows]) for name, (weights, bias) in loaded.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     name: str
@@ -59,8 +64,7 @@ class Network:
         for layer in self.layers:
             if isinstance(state := layer.op, Previous):
                 given, room = self.vectors[state.of], state.vector.format
-                fits = room.lo <= given.format.lo and given.format.hi <= room.hi
-                if not fits or replace(given, format=room) != state.vector:
+                if given.format not in room or replace(given, format=room) != state.vector:
                     raise ValueError(f"{layer.name} declares {state.vector}, and {state.of} gives {given}")
 
     @cached_property
@@ -96,9 +100,9 @@ class Network:
 
     def evaluate(self, x: Ints, loaded: Loaded | None = None) -> Evaluation:
         """Exact at any width. A row of `x` is one inference, or the whole record of one channel of a stream."""
-        given, allowed, size = Format.covering(x), self.input.format, self.input.size
+        given, size = Format.covering(x), self.input.size
         whole = x.ndim == 2 and x.shape[1] == size * (self.input.length or x.shape[1] // size)
-        if not whole or given.lo < allowed.lo or given.hi > allowed.hi:
+        if not whole or given not in self.input.format:
             raise ValueError(f"Rows of {self.input} are needed, not {x.shape} of {given!r}")
         saturated = Counter(dict.fromkeys((layer.name for layer in self.layers), 0))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trigforge.golden.formats import Ints
-from trigforge.golden.nn.graph import Loaded
+from trigforge.golden.nn.graph import Loaded, loaded_rows
 from trigforge.golden.nn.operations import Dense, Previous
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.loadable import SETTINGS, load_words
@@ -31,10 +31,7 @@ class StreamBench:
         self.instances = -(-len(x) // plan.channels)
         # The last instance's spare turns repeat the last channel.
         rows = np.minimum(np.arange(self.instances * plan.channels), len(x) - 1)
-        self.x, self.loaded = (
-            x[rows],
-            {name: (weights[rows], bias[rows]) for name, (weights, bias) in (loaded or {}).items()},
-        )
+        self.x, self.loaded = x[rows], loaded_rows(loaded or {}, rows)
         self.saturated: Counter[str] = Counter()
 
     def script(self) -> Script:
@@ -49,7 +46,7 @@ class StreamBench:
         self.saturated.clear()
         for start in range(0, len(self.x), batch):
             rows = slice(start, start + batch)
-            loaded = {name: (weights[rows], bias[rows]) for name, (weights, bias) in self.loaded.items()}
+            loaded = loaded_rows(self.loaded, rows)
             golden = network.evaluate(self.x[rows], loaded)
             self.saturated.update(golden.saturated)
             words = self._words(loaded, len(self.x[rows])) if plan.sets else None

@@ -62,7 +62,7 @@ class Builder:
         values = Format.covering(clip)
         target = target or values
         unchanged = whole(flat.gain) and whole(flat.offset) and (clip == reach).all()
-        if isinstance(tensor.source, str) and unchanged and target.lo <= values.lo and values.hi <= target.hi:
+        if isinstance(tensor.source, str) and unchanged and values in target:
             return replace(tensor, terms=np.full(tensor.shape, float(values.magnitude)))
         # Only an activation clips. Where the sums merely end, a limit that all channels share costs less.
         low = np.where(flat.low > reach[0], clip[0], min(values.lo, target.lo))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trigforge.golden.formats import Ints
 from trigforge.importers.qonnx_quantisers import Quantiser
 from trigforge.importers.tensors import Floats, FloatTensor
-from trigforge.nn.host import Host, ended
+from trigforge.nn.host import Host, ended, saturated
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class ModelHost(Host):
 
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         scaled = self.entry.scaling(as_float32(x))
-        codes, outside = self._fitted(self.entry.quantiser.codes(scaled))
+        codes, outside = saturated(self.entry.quantiser.codes(scaled), self.format)
         return codes, int(
             np.count_nonzero(self.entry.quantiser.values(codes) != scaled)
         ) if self.entry.strict else outside

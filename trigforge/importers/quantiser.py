@@ -19,6 +19,7 @@ from trigforge.golden.nn.steps import Scale, Step, Table
 from trigforge.golden.nn.walk import INPUT
 from trigforge.importers.real_graph import CURVES, RealDense, RealLayer, RealNetwork
 from trigforge.importers.tensors import LARGEST, Floats
+from trigforge.nn.host import saturated
 from trigforge.settings import suggest
 
 #: Rounding is to the nearest, with a tie going up. Truncation goes down.
@@ -80,10 +81,8 @@ class Quantised:
 
     def encode(self, x: Floats) -> tuple[Ints, int]:
         """The input's codes, and how many values lay outside its format."""
-        allowed = self.network.input.format
         codes = to_codes(x, int(self.fractions[INPUT][0]), self.precision.io_rounding)
-        fitted = codes.clip(allowed.lo, allowed.hi)
-        return fitted.astype(allowed.dtype), int(np.count_nonzero(fitted != codes))
+        return saturated(codes, self.network.input.format)
 
     def decode(self, codes: Ints, name: str | None = None) -> Floats:
         """The real values of flat rows of the output, or of the tensor `name`."""
@@ -202,7 +201,7 @@ class _Quantiser:
                 fraction - given, fraction, rounds << max(shift - 1, 0), self.precision.weight_rounding
             )
             weights, biases = scale.codes(real.weights, real.bias)
-            if not (codes.lo <= weights.min() and weights.max() <= codes.hi):
+            if Format.covering(weights) not in codes:
                 raise RefusedError(
                     f"The weights of {name} reach {np.abs(real.weights).max():.4g}, beyond their format."
                 )

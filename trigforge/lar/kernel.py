@@ -11,7 +11,7 @@ from msgspec import Meta
 from trigforge.arrays import read_arrays
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.nn.graph import Loaded
+from trigforge.golden.nn.graph import Loaded, loaded_rows
 from trigforge.golden.nn.operations import Dense
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import NARROW_PORT
@@ -25,7 +25,7 @@ from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Declared, Review
 from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
 from trigforge.lar.pulses import MAX_PILEUP, Conditions, read_pulse, simulate
-from trigforge.lar.records import Record, check_size, read_record, weight_sets
+from trigforge.lar.records import Record, check_size, default_arrays, read_record
 from trigforge.lar.review import review_physics, review_service
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Clock, Count, Settings
@@ -80,7 +80,7 @@ class CalorimeterKernel:
         if inputs is not None:
             records.append(self.record(inputs))
         pieces = (
-            (self._entering(record.x[:, rows]), record.rows(rows))
+            (self._entering(record.x[:, rows]), loaded_rows(record.loaded, rows))
             for record in records
             for rows in self._pieces(record)
         )
@@ -119,35 +119,30 @@ class CalorimeterKernel:
         loaded = {name: self.fixed.scales[name].codes(*values) for name, values in record.loaded.items()}
         for layer in self.plan.network.layers:
             if isinstance(layer.op, Dense) and (room := layer.op.loadable) and room.name in loaded:
-                for given, allowed in zip(
-                    map(Format.covering, loaded[room.name]), (room.weights, room.bias), strict=True
-                ):
-                    if given.lo < allowed.lo or given.hi > allowed.hi:
-                        raise RefusedError(
-                            f"The weights given for {room.name} are too large. Load the design with these inputs."
-                        )
+                weights, bias = map(Format.covering, loaded[room.name])
+                if weights not in room.weights or bias not in room.bias:
+                    raise RefusedError(
+                        f"The weights given for {room.name} are too large. Load the design with these inputs."
+                    )
         codes, outside = self.fixed.encode(self._entering(record.x))
         return codes, loaded, outside
 
-    def golden(self, record: Record, *names: str) -> list[Floats]:
-        """The real values of some one-element tensors of the golden model."""
-        (codes, loaded, _), parts = self.encode(record), []
-        for rows in self._pieces(record):
-            own = {name: (weights[rows], bias[rows]) for name, (weights, bias) in loaded.items()}
-            values = self.plan.network.evaluate(codes[rows], own).values
-            parts.append([self.fixed.decode(values[name], name) for name in names])
-        return [self.aligned(np.concatenate(tensor)) for tensor in zip(*parts, strict=True)]
+    def golden(self, record: Record, name: str) -> Floats:
+        """The real values of a one-element tensor of the golden model."""
+        network, (codes, loaded, _) = self.plan.network, self.encode(record)
+        parts = [network.evaluate(codes[rows], loaded_rows(loaded, rows)).values[name] for rows in self._pieces(record)]
+        return self.aligned(self.fixed.decode(np.concatenate(parts), name))
 
     def in_floats(self, record: Record) -> Floats:
         real = self.stream.network
         rows = [
-            real.evaluate(self._entering(record.x[:, rows]), record.rows(rows))[real.output]
+            real.evaluate(self._entering(record.x[:, rows]), loaded_rows(record.loaded, rows))[real.output]
             for rows in self._pieces(record)
         ]
         return self.aligned(np.concatenate(rows))
 
     def predict(self, inputs: Arrays) -> Arrays:
-        return {"y": self.golden(self.record(inputs), self.plan.network.output)[0][:: self.stream.stride]}
+        return {"y": self.golden(self.record(inputs), self.plan.network.output)[:: self.stream.stride]}
 
     def bench(self, inputs: Arrays) -> "_Bench":
         return _Bench(self, self.record(inputs))
@@ -164,8 +159,7 @@ class CalorimeterKernel:
         return {"x": cells.samples, "energy": cells.energy, **self._own_weights(seed, WEIGHT_SPREAD)}
 
     def _own_weights(self, seed: int, spread: float) -> Arrays:
-        rng, sets = np.random.default_rng(seed), weight_sets(self.stream.network) if self.loadable else {}
-        parts = {f"{name}.{part}": getattr(dense, part) for name, dense in sets.items() for part in ("weights", "bias")}
+        rng, parts = np.random.default_rng(seed), default_arrays(self.stream.network) if self.loadable else {}
         return {
             name: values * (1 - spread * rng.random((self._channels, *values.shape))) for name, values in parts.items()
         }
@@ -216,7 +210,7 @@ class _Bench(StreamBench):
             return review
         review += review_precision(kernel.calibration, kernel.fixed, settings, y, kernel.in_floats(record))
         if record.energy is not None:
-            tags = kernel.golden(record, stream.tensors["tag"])[0] if "tag" in stream.tensors else None
+            tags = kernel.golden(record, stream.tensors["tag"]) if "tag" in stream.tensors else None
             review += review_physics(record.x, y, tags, record.energy, settings.conditions)
         return review
 

@@ -23,12 +23,11 @@ class Record:
     #: The sets of weights in which the channels differ.
     loaded: RealLoaded
 
-    def rows(self, channels: slice) -> RealLoaded:
-        return {name: (weights[channels], bias[channels]) for name, (weights, bias) in self.loaded.items()}
 
-
-def weight_sets(network: RealNetwork) -> dict[str, RealDense]:
-    return {layer.weights_name: layer.op for layer in network.layers if isinstance(layer.op, RealDense)}
+def default_arrays(network: RealNetwork) -> dict[str, Floats]:
+    """The model's own weights and biases, under the names by which an input gives each channel its own."""
+    sets = {layer.weights_name: layer.op for layer in network.layers if isinstance(layer.op, RealDense)}
+    return {f"{name}.{part}": getattr(dense, part) for name, dense in sets.items() for part in ("weights", "bias")}
 
 
 def check_size(crossings: int, channels: int) -> None:
@@ -54,8 +53,7 @@ def read_record(inputs: Arrays, network: RealNetwork, channels: int | None, *, l
             raise RefusedError(f"{name} must have the shape {shape}, not {array.shape}.")
         return array.reshape(shape).astype(np.float64)
 
-    sets = weight_sets(network)
-    defaults = {f"{name}.{part}": getattr(dense, part) for name, dense in sets.items() for part in ("weights", "bias")}
+    defaults = default_arrays(network)
     given = [name for name in inputs if name.endswith((".weights", ".bias"))]
     for name in given:
         if name not in defaults:
@@ -67,9 +65,6 @@ def read_record(inputs: Arrays, network: RealNetwork, channels: int | None, *, l
         shape = (x.shape[1], *defaults[name].shape)
         return shaped(name, shape) if name in given else np.broadcast_to(defaults[name], shape)
 
-    loaded = {
-        name: (own(f"{name}.weights"), own(f"{name}.bias"))
-        for name in sets
-        if any(key.startswith(f"{name}.") for key in given)
-    }
+    sets = (name.rpartition(".")[0] for name in given)
+    loaded = {name: (own(f"{name}.weights"), own(f"{name}.bias")) for name in dict.fromkeys(sets)}
     return Record(x.astype(np.float64), shaped("energy", x.shape) if "energy" in inputs else None, loaded)

@@ -30,6 +30,12 @@ def input_rows(inputs: Arrays, shape: tuple[int, ...]) -> NDArray[Any]:
     raise RefusedError(f"x has the shape {x.shape}, and this design takes (N, {', '.join(map(str, shape))}).")
 
 
+def saturated(whole: Reals, codes: Format) -> tuple[Ints, int]:
+    """Whole numbers as integers of `codes`, and how many lay outside it."""
+    fitted = whole.clip(codes.lo, codes.hi)
+    return fitted.astype(codes.dtype), int(np.count_nonzero(fitted != whole))
+
+
 def ended(y: NDArray[np.float64], ending: str | None) -> NDArray[np.float64]:
     """Flat rows after the operator with which a model ends, if the host does it."""
     if ending is None:
@@ -55,7 +61,7 @@ class Host:
 
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         """The circuit's input, and how many values lay outside its format."""
-        return self._fitted(np.rint(x.astype(np.float64)))
+        return saturated(np.rint(x.astype(np.float64)), self.format)
 
     def example(self, codes: Ints) -> NDArray[Any]:
         """Real inputs that stand for `codes`."""
@@ -63,7 +69,3 @@ class Host:
 
     def decode(self, codes: Ints) -> Reals:
         return codes.astype(np.float64)
-
-    def _fitted(self, whole: Reals) -> tuple[Ints, int]:
-        fitted = whole.clip(self.format.lo, self.format.hi)
-        return fitted.astype(self.format.dtype), int(np.count_nonzero(fitted != whole))

@@ -37,7 +37,7 @@ def pack(channel: Channel, beats: Beats) -> Words:
         if values.shape != (count, *field.shape):
             raise ValueError(f"{channel.name}.{field.name} needs shape {(count, *field.shape)}, not {values.shape}")
         room = Format.of_bits(field.width, signed=field.signed)
-        if count and not (room.lo <= int(values.min()) and int(values.max()) <= room.hi):
+        if count and Format.covering(values) not in room:
             raise ValueError(f"{channel.name}.{field.name} is {room}, too narrow for {Format.covering(values)}")
         lanes = values.reshape(count, prod(field.shape)).T
         for low, width in _limbs(field):

@@ -21,7 +21,6 @@ class Cell(msgspec.Struct):
 
 class Net(msgspec.Struct):
     bits: list[Bit]
-    hide_name: int = 0
 
 
 class Netlist(msgspec.Struct):

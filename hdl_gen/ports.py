@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-TOP = "trigforge_top"
+#: Every module's name begins with this, and an export puts its own in its place.
+PREFIX = "trigforge_"
+TOP = f"{PREFIX}top"
 CLOCK = "aclk"
 RESET = "aresetn"
 

@@ -100,7 +100,8 @@ class Fifo(wiring.Component):
             return m
 
         m.submodules.ram = ram = Ram(self.i.payload.shape(), self.depth)
-        tail, second = Signal(range(self.depth)), Signal(range(self.depth), init=1)
+        tail = Signal(range(self.depth))
+        second = Signal(range(self.depth), init=1)
         with m.If(push):
             m.d.sync += tail.eq(successor(tail, self.depth))
         with m.If(pop):

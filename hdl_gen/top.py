@@ -1,22 +1,16 @@
 """The one wrapper that gives a circuit its AXI names, and the Verilog of the wrapped circuit."""
 
-import gc
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import resources
 from math import prod
 
 from amaranth import Cat, ClockDomain, Elaboratable, Module, Shape, Signal
-from amaranth.back import verilog
 from amaranth.hdl import Fragment
 from amaranth.lib import data, stream, wiring
 
 from trigforge.hdl_gen.ports import CLOCK, RESET, TOP, Channel, Field, Role, Wire
 from trigforge.hdl_gen.registers import AxiLite
-
-# The Yosys that writes the Verilog is the pinned one, so that every machine writes the same text.
-os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
+from trigforge.hdl_gen.verilog import verilog_files
 
 #: Fields that travel beside TDATA: which lanes are in use, an event's status word, and the end of the event.
 SIDEBAND = {"used": "user", "status": "user", "last": "last"}
@@ -28,6 +22,7 @@ class Rtl:
 
     files: dict[str, str]
     channels: tuple[Channel, ...]
+    top: str = TOP
 
 
 class Top(Elaboratable):
@@ -109,17 +104,6 @@ def _fields(layout: data.Layout, keys: list[str]) -> tuple[Field, ...]:
 
 
 def generate(core: wiring.Component) -> Rtl:
-    """The Verilog of `core` in its wrapper, with the hand-written modules that it uses."""
+    """The Verilog of `core` in its wrapper."""
     top = Top(core)
-    # Amaranth makes millions of objects that all stay alive, and searching them for garbage is half of its time.
-    gc.disable()
-    try:
-        fragment = Fragment.get(top, None)
-        text = verilog.convert(fragment, name=TOP, ports=top.ports, emit_src=False, strip_internal_attrs=True)
-    finally:
-        gc.enable()
-    files = {f"{TOP}.v": text}
-    for file in resources.files("trigforge.rtl").iterdir():
-        if file.name.endswith(".v") and file.name.removesuffix(".v") in text:
-            files[file.name] = file.read_text()
-    return Rtl(files, tuple(top.channels))
+    return Rtl(verilog_files(top, TOP, top.ports), tuple(top.channels))

@@ -79,9 +79,11 @@ class Converter(wiring.Component):
         bits, given, wanted = group * self.width, self.lanes_in // group, self.lanes_out // group
         slots = [Signal(bits, name=f"slot{index}", reset_less=True) for index in range(given + wanted - 1)]
         words = Signal(range(max(self.completed) + 1))
-        ending, single = Signal(), Signal()
+        ending = Signal()
+        single = Signal()
         # The next input beat starts at slot `offset`. Rotated by `turn`, its groups line up with their slots.
-        offset, turn = Signal(range(wanted)), Signal(range(min(given, wanted)))
+        offset = Signal(range(wanted))
+        turn = Signal(range(min(given, wanted)))
 
         m.d.comb += [
             self.o.p.data.eq(Cat(slots[:wanted])),
@@ -137,7 +139,9 @@ class Pacer(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         # `wait` counts the cycles until the next frame is due, and stays at zero from then on.
-        wait, passing, total = Signal(range(self.ii)), Signal(init=1), self.beats * self.length
+        wait = Signal(range(self.ii))
+        passing = Signal(init=1)
+        total = self.beats * self.length
         in_frame = Count(m, "in_frame", total, moves(self.o))
         in_vector = Count(m, "in_vector", self.beats, moves(self.o)) if self.length > 1 else in_frame
         first = in_frame.within(0, 1)

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from trigforge.golden.errors import RefusedError
-from trigforge.hdl_gen.ports import CLOCK, RESET, TOP, Channel
+from trigforge.hdl_gen.ports import CLOCK, RESET, Channel
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.tools import VERILATOR, find, run, version
@@ -24,7 +24,7 @@ log = logging.getLogger("trigforge")
 HERE = Path(__file__).parent
 
 VERILATE = (
-    *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", TOP, "--Mdir", "cpp", "--timescale", "1ns/1ps"),
+    *("--cc", "--vpi", "--prefix", "Vtop", "--Mdir", "cpp", "--timescale", "1ns/1ps"),
     *("--x-initial", "unique", "--x-assign", "unique", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )
 #: What Verilator and the compiler are told for a design of up to SMALL_BYTES of Verilog, where optimising costs
@@ -86,6 +86,7 @@ class Model:
 
     folder: Path
     runtime: Path
+    top: str
     channels: tuple[Channel, ...]
     waves: bool
 
@@ -138,7 +139,7 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
     """Compile `rtl`, or find it in the cache. A model that can write waveforms is slower, so it is built apart."""
     tools = toolchain()
     runtime = _runtime(tools)
-    entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl.channels)
+    entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl)
 
     effort, level = SMALL if sum(map(len, rtl.files.values())) <= SMALL_BYTES else LARGE
 
@@ -147,7 +148,8 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
         for name, text in rtl.files.items():
             (folder / name).write_text(text)
         (folder / "public.vlt").write_text(public)
-        run(tools.verilator, *VERILATE, *effort, *(["--trace"] if waves else []), "public.vlt", *sources, cwd=folder)
+        options = (*VERILATE, *effort, "--top-module", rtl.top, *["--trace"] * waves)
+        run(tools.verilator, *options, "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
         pieces = {piece: own for own in (level, RUN_ONCE) for piece in _pieces(folder / "cpp", own)}
         _compile_all(
@@ -161,20 +163,21 @@ def build(rtl: Rtl, *, waves: bool = False) -> Model:
     return Model(
         cached("models", (rtl, runtime, VERILATE, effort, level, public, entry, waves), make),
         runtime,
+        rtl.top,
         rtl.channels,
         waves,
     )
 
 
-def _public(channels: tuple[Channel, ...]) -> str:
+def _public(rtl: Rtl) -> str:
     """Makes visible only what the engines touch: anything more slows both the build and the run."""
     names = {CLOCK: "rw", RESET: "rw"}
-    for channel in channels:
+    for channel in rtl.channels:
         for name in (channel.valid, *(wire.name for wire in channel.wires)):
             names[name] = "rw" if channel.role == "source" else "rd"
         if channel.ready:
             names[channel.ready] = "rw" if channel.role == "sink" else "rd"
-    lines = (f'public_flat_{access} -module "{TOP}" -var "{name}"\n' for name, access in names.items())
+    lines = (f'public_flat_{access} -module "{rtl.top}" -var "{name}"\n' for name, access in names.items())
     return "`verilator_config\n" + "".join(lines)
 
 

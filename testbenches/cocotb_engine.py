@@ -11,7 +11,6 @@ import find_libpython
 from cocotb_tools import config
 
 from trigforge.golden.errors import RefusedError
-from trigforge.hdl_gen.ports import TOP
 from trigforge.testbenches.build import RUN_ONCE, Model, flags, toolchain
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.engine import Move, Moved, Setup
@@ -41,7 +40,7 @@ def simulator(model: Model, tests: str, seed: int = 1) -> tuple[list[str], dict[
         "GPI_USERS": f"{libpython};{config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join(sys.path),
-        "COCOTB_TOPLEVEL": TOP,
+        "COCOTB_TOPLEVEL": model.top,
         "COCOTB_TEST_MODULES": tests,
         "COCOTB_TRUST_INERTIAL_WRITES": "1",
     }

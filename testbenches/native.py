@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from trigforge.golden.errors import RefusedError
-from trigforge.hdl_gen.ports import CLOCK, RESET, TOP
+from trigforge.hdl_gen.ports import CLOCK, RESET
 from trigforge.testbenches.build import Model
 from trigforge.testbenches.engine import PAYLOAD, Move, Moved, Setup, Words
 
@@ -50,14 +50,14 @@ class NativeEngine:
         self._queued: dict[str, Words] = {}
         self._loop = self._runtime.loop_new()
         try:
-            self._start(setup)
+            self._start(model.top, setup)
         except RefusedError:
             self.close()
             raise
 
-    def _start(self, setup: Setup) -> None:
+    def _start(self, top: str, setup: Setup) -> None:
         entries = (self._model.model_create, self._model.model_eval)
-        names = (TOP.encode(), CLOCK.encode(), RESET.encode(), setup.waves and os.fsencode(setup.waves))
+        names = (top.encode(), CLOCK.encode(), RESET.encode(), setup.waves and os.fsencode(setup.waves))
         _check(self._runtime.loop_start(self._loop, *entries, setup.seed, *names))
         for channel in self._channels:
             stalls, wires = np.ascontiguousarray(setup.stalls[channel.name]), channel.wires

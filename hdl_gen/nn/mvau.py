@@ -34,11 +34,13 @@ class Mvau(Stage):
 
     def sums(self, m: Module, p: Pipeline) -> list[Term]:
         folding, (x,) = self.folding, self.i
-        column, address = Signal(range(folding.columns)), Signal(range(folding.cycles))
+        column = Signal(range(folding.columns))
+        address = Signal(range(folding.cycles))
         # The ROMs' address is a copy of the counter, so that synthesis cannot build them on top of its carry chain.
         next_address = Signal.like(address, init=1 % folding.cycles)
         # Both flags are registers, to keep the counters out of the path to ready.
-        listening, last_column = Signal(init=1), Signal(init=folding.columns == 1)
+        listening = Signal(init=1)
+        last_column = Signal(init=folding.columns == 1)
         working = Signal()
         m.d.comb += [
             x.ready.eq(listening & (~last_column | self.room)),

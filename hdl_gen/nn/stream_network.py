@@ -45,7 +45,8 @@ class StreamNetwork(wiring.Component):
         m = Module()
         plan, network = self.plan, self.plan.network
         # Bit k of `begun` says that more than k whole crossings of this record have gone by.
-        turn, begun = Signal(range(plan.channels)), Signal(longest_lag(network))
+        turn = Signal(range(plan.channels))
+        begun = Signal(longest_lag(network))
         m.d.sync += turn.eq(Mux(self.x.valid, successor(turn, plan.channels), 0))
         with m.If(~self.x.valid):
             m.d.sync += begun.eq(0)

@@ -105,7 +105,9 @@ class ShiftWindow(Stage):
     def sums(self, m: Module, p: Pipeline) -> list[Term]:
         folding, (x,), op = self.folding, self.i, self.folding.layer.op
         assert isinstance(op, Window)
-        newest, positions, shift = max(op.taps[-1], 0), folding.beats_in(0), Signal()
+        newest = max(op.taps[-1], 0)
+        positions = folding.beats_in(0)
+        shift = Signal()
         count = Count(m, "shifts", folding.frame_cycles, shift)
         phase = Count(m, "phase", op.stride, shift, restart=count.last)
         listening = count.within(0, positions)

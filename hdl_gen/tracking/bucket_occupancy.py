@@ -46,7 +46,8 @@ class Occupancy(wiring.Component):
         m, size, marks = Module(), self.size, self.marks
         m.submodules.table = table = Table(size.side, size.rows)
         m.submodules.in_use = in_use = Ram(range(size.rows), size.rows)
-        used, cursor = Signal(range(size.rows + 1)), Signal(range(size.rows + 1))
+        used = Signal(range(size.rows + 1))
+        cursor = Signal(range(size.rows + 1))
 
         marking = delayed(m, "marking", marks.valid, TABLE_DELAY, reset=True)
         bit = delayed(m, "bit", Const(1) << delayed(m, "column", marks.p.column, 1), TABLE_DELAY - 1)
@@ -64,8 +65,10 @@ class Occupancy(wiring.Component):
             in_use.read_address.eq(cursor),
         ]
 
-        clearing, row = Signal(), Signal(range(size.rows), reset_less=True)
-        columns, rest = Signal(size.side, reset_less=True), Signal(size.side, reset_less=True)
+        clearing = Signal()
+        row = Signal(range(size.rows), reset_less=True)
+        columns = Signal(size.side, reset_less=True)
+        rest = Signal(size.side, reset_less=True)
         with m.If(moves(self.cells)):
             m.d.sync += self.cells.valid.eq(0)
         with m.FSM():

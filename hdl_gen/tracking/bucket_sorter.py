@@ -67,7 +67,8 @@ class BucketSorter(wiring.Component):
         m.submodules.directory = directory = Directory(size)
         for name in ("queries", "spans", "cells"):
             wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(directory, name))
-        count, cursor = Signal(size.count), Signal(size.count)
+        count = Signal(size.count)
+        cursor = Signal(size.count)
         # The second pass runs until this goes negative, which takes no wide comparison.
         to_follow = Signal(signed(size.count.width + 1), init=-1)
         scattering = ~to_follow[-1]
@@ -76,7 +77,9 @@ class BucketSorter(wiring.Component):
 
         # Every point goes down one pipeline twice: as it arrives, to be counted, and from a copy, to be placed.
         # It is plain bits here, because Yosys confuses an array's element `point[1]` with the bit of that name.
-        point, arrived, full = Signal(size.point.size, reset_less=True), Signal(), Signal()
+        point = Signal(size.point.size, reset_less=True)
+        arrived = Signal()
+        full = Signal()
         staged = self._stage(m, point, arrived, delayed(m, "arrival", count, 1), scattering, cursor)
         placing = delayed(m, "placing", scattering, _STAGE_DELAY + 1, reset=True)
         arriving = moves(self.i) & self.i.p.used

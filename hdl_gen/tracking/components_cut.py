@@ -56,7 +56,9 @@ class EdgeCut(wiring.Component):
         m.submodules.picked = picked = Register(plan.kept_edge)
 
         arrived, compared = (Signal(plan.edge_beat, name=name, reset_less=True) for name in ("arrived", "compared"))
-        arrived_valid, compared_valid, bad_before = Signal(), Signal(), Signal()
+        arrived_valid = Signal()
+        compared_valid = Signal()
+        bad_before = Signal()
         above, outside = (Signal(plan.lanes, name=name, reset_less=True) for name in ("above", "outside"))
         over = Signal(reset_less=True)
         passes = self._above_cut(m, arrived.score)
@@ -97,7 +99,8 @@ class EdgeCut(wiring.Component):
             edge.used.eq(pick.any),
             edge.last.eq(pick.data.last & pick.ends),
         ]
-        edge, kept = picked.o.p, Signal(plan.kept_edge, reset_less=True)
+        edge = picked.o.p
+        kept = Signal(plan.kept_edge, reset_less=True)
         used = edge.used & (edge.high != edge.low)
         m.d.comb += [picked.o.ready.eq(~self.o.valid | self.o.ready), self.o.payload.eq(kept)]
         with m.If(picked.o.ready):

@@ -58,8 +58,11 @@ class Labeller(wiring.Component):
             picker.i.p.data.last.eq(scanned.o.p.tag.last),
         ]
 
-        group, last_group = Signal(group_bits), Signal(group_bits, reset_less=True)
-        begun, scanning, nodes = Signal(), Signal(), self.event.p.nodes
+        group = Signal(group_bits)
+        last_group = Signal(group_bits, reset_less=True)
+        begun = Signal()
+        scanning = Signal()
+        nodes = self.event.p.nodes
         m.d.sync += [
             begun.eq(self.event.valid & ~self.event.ready),
             last_group.eq(Mux(nodes.any(), (nodes - 1) >> plan.lane_bits, 0)),
@@ -94,8 +97,10 @@ class Labeller(wiring.Component):
     def _assemble(self, m: Module, found: stream.Interface) -> None:
         plan, tag, nodes = self.plan, found.p.tag, self.event.p.nodes
         lanes, place, group = plan.label_lanes, found.p.node[: plan.lane_bits], found.p.node[plan.lane_bits :]
-        beat, last_used = Signal(plan.label_beat, reset_less=True), Signal(lanes, reset_less=True)
-        fresh, spill = Signal(init=1), nodes[: plan.lane_bits]
+        beat = Signal(plan.label_beat, reset_less=True)
+        last_used = Signal(lanes, reset_less=True)
+        fresh = Signal(init=1)
+        spill = nodes[: plan.lane_bits]
         m.d.sync += last_used.eq(Cat(Mux(spill.any(), spill > lane, nodes.any()) for lane in range(lanes)))
         m.d.comb += [
             self.o.payload.eq(beat),

@@ -133,7 +133,9 @@ class RadiusCircuit(wiring.Component):
     def _control(self, m: Module, sorter: BucketSorter, sweeping: Value, queues: list[EdgeQueue], cuts: Value) -> None:
         m.submodules.output = output = Register(self.plan.edges)
         wiring.connect(m, output.o, wiring.flipped(self.edges))
-        beat, hurry, draining = output.i.payload, Signal(), Signal()
+        beat = output.i.payload
+        hurry = Signal()
+        draining = Signal()
         offered = Cat(queue.o.valid for queue in queues)
         sending = offered.all() | hurry
         m.d.sync += hurry.eq(draining | Cat(queue.pressing for queue in queues).any())
@@ -144,7 +146,9 @@ class RadiusCircuit(wiring.Component):
 
         phases = stream.Signature(data.StructLayout({"searching": 1}), always_ready=True).create(path=("phases",))
         self.probes = {"phases": phases}
-        cut, overflow, quiet = Signal(self.plan.pairs), Signal(), Signal(range(HEADROOM + 1))
+        cut = Signal(self.plan.pairs)
+        overflow = Signal()
+        quiet = Signal(range(HEADROOM + 1))
         m.d.sync += cut.eq(cut + cuts)
         with m.FSM():
             with m.State("sort"):

@@ -55,7 +55,8 @@ class Sweep(wiring.Component):
         size, cell = self.plan.sorter, self.cells.payload
         m.submodules.queries = queries = Register(size.query)
         wiring.connect(m, queries.o, wiring.flipped(self.queries))
-        query, turn = queries.i.payload, Signal(range(len(self.steps) + 1))
+        query = queries.i.payload
+        turn = Signal(range(len(self.steps) + 1))
         m.d.comb += [
             queries.i.valid.eq(self.cells.valid),
             self.cells.ready.eq(queries.i.ready & (turn == len(self.steps))),
@@ -83,7 +84,8 @@ class Sweep(wiring.Component):
         """Gathers a cell's answers, and goes through those that are not empty once for each group."""
         size, group, rows = self.plan.sorter, self.plan.group, len(self.steps)
         answers = [Signal(size.span, name=f"answer{k}", reset_less=True) for k in range(rows + 1)]
-        arrived, gathered = Signal(range(rows + 1)), Signal()
+        arrived = Signal(range(rows + 1))
+        gathered = Signal()
         m.d.comb += self.spans.ready.eq(~gathered)
         with m.If(moves(self.spans)):
             m.d.sync += [this.eq(later) for this, later in zip(answers, [*answers[1:], self.spans.p], strict=True)]
@@ -92,7 +94,9 @@ class Sweep(wiring.Component):
         layout = window_layout(self.plan).members | {"count": size.count}
         m.submodules.runs = runs = Register(data.StructLayout(layout))
         spans = [Signal(size.span, name=f"span{k}", reset_less=True) for k in range(rows)]
-        pending, filled, left = Signal(rows), Signal(rows, reset_less=True), Signal(size.count, reset_less=True)
+        pending = Signal(rows)
+        filled = Signal(rows, reset_less=True)
+        left = Signal(size.count, reset_less=True)
         run, more_groups = runs.i.payload, left > group
         rest = Cat(pending[k] & pending[:k].any() for k in range(rows))
         m.d.comb += [
@@ -122,7 +126,8 @@ class Sweep(wiring.Component):
     def _cut(self, m: Module, runs: stream.Interface) -> Signal:
         """Cuts each run of positions into windows. The result is high while it holds a run."""
         banks, window = self.plan.sorter.banks, self.windows.payload
-        run, cutting = Signal.like(runs.payload, name="run", reset_less=True), Signal()
+        run = Signal.like(runs.payload, name="run", reset_less=True)
+        cutting = Signal()
         longer = run.count > banks
         m.d.comb += runs.ready.eq(~cutting | (self.room & ~longer))
         m.d.sync += [

@@ -96,7 +96,8 @@ class UnionFind(wiring.Component):
             parents.node.eq(reading.high),
         ]
 
-        linked, target = Signal(reset_less=True), Signal(plan.index_bits, reset_less=True)
+        linked = Signal(reset_less=True)
+        target = Signal(plan.index_bits, reset_less=True)
         m.d.sync += [
             linked.eq(bits.linked),
             target.eq(Mux(bits.linked, testing.high_from, testing.high)),
@@ -116,7 +117,9 @@ class UnionFind(wiring.Component):
         for answer in (scans, labels):
             m.d.comb += [answer.p.node.eq(writing.high_from), answer.p.tag.eq(writing.tag)]
 
-        above, swap, again = Signal(plan.index_bits, reset_less=True), Signal(reset_less=True), Signal()
+        above = Signal(plan.index_bits, reset_less=True)
+        swap = Signal(reset_less=True)
+        again = Signal()
         apart = linked & (parents.parent != writing.low)
         m.d.sync += [
             above.eq(upper),

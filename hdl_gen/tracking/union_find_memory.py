@@ -51,11 +51,14 @@ class LinkedBits(wiring.Component):
         width = 1 << place_bits
         m.submodules.words = words = Ram(width, -(-plan.spec.capacity // width))
 
-        address, in_use = self.node[place_bits:], Signal(words.depth)
-        fetching, setting = Signal.like(self.node, name="fetching", reset_less=True), Signal()
+        address = self.node[place_bits:]
+        in_use = Signal(words.depth)
+        fetching = Signal.like(self.node, name="fetching", reset_less=True)
+        setting = Signal()
         # One flag out of hundreds is too deep a choice for a cycle, so it is narrowed to a few first.
         near_bits = min(len(address), 3)
-        near_in_use, just_written = Signal(1 << near_bits, reset_less=True), Signal(reset_less=True)
+        near_in_use = Signal(1 << near_bits, reset_less=True)
+        just_written = Signal(reset_less=True)
         was_in_use = near_in_use.bit_select(words.write_address[:near_bits], 1)
         m.d.comb += words.read_address.eq(address)
         m.d.sync += [
@@ -66,7 +69,8 @@ class LinkedBits(wiring.Component):
             in_use.eq(Mux(self.clear, 0, in_use | _one_hot(words.write_address, setting))),
         ]
 
-        before, after = Signal(width, reset_less=True), Signal(width, reset_less=True)
+        before = Signal(width, reset_less=True)
+        after = Signal(width, reset_less=True)
         place = Signal(place_bits, reset_less=True)
         word = Mux(just_written, after, Mux(was_in_use, words.read_data, 0))
         m.d.comb += [

@@ -101,7 +101,7 @@ def test_broken_verilog_names_the_first_layer_and_replays_with_waves():
     shutil.copytree("build/mlp/rtl", "edited")
     assert "PASS" in run(f"{design} --rtl edited")
     file = Path("edited/trigforge_top.v")
-    before, marker, rest = file.read_text().partition(r"module \trigforge_top.core.dense1 (")
+    before, marker, rest = file.read_text().partition("module trigforge_top__core__dense1 (")
     file.write_text(before + marker + rest.replace(") * $signed(", ") + $signed(", 1))
 
     said = run(f"{design} --rtl edited", status=1)

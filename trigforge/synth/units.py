@@ -3,17 +3,16 @@
 Each direct submodule of the kernel's circuit is one unit, flattened. What is left is the unit `top`.
 """
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from trigforge.hdl_gen.ports import TOP
+from trigforge.hdl_gen.tidy import LEVEL, MODULE
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.tools import YOSYS, find, run, version
 
-CORE = f"{TOP}.core."
-_MODULE = re.compile(r"^module \\?([^\s(]+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
+CORE = f"{TOP}{LEVEL}core{LEVEL}"
 
 _SYNTH = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -uram -top unit"
 SCRIPT = (
@@ -44,16 +43,12 @@ def split(rtl: Rtl) -> dict[str, Unit]:
     """The units by name. In `top` the others are black boxes, whose type is `CORE` and their name."""
     libraries = tuple((name, text) for name, text in rtl.files.items() if name != f"{TOP}.v")
     texts: dict[str, str] = {"top": ""}
-    # Amaranth names an array's element `x[1]`, which is also what Yosys calls a bit of `x`, and the clash stops it.
-    verilog = re.sub(r"\\\S+", lambda name: name[0].replace("[", "<").replace("]", ">"), rtl.files[f"{TOP}.v"])
-    for module in _MODULE.finditer(verilog):
+    for module in MODULE.finditer(rtl.files[f"{TOP}.v"]):
         if not module[1].startswith(CORE):
-            texts["top"] += module[0].replace(f"module {TOP}(", "module unit(")
+            texts["top"] += module[0].replace(f"module {TOP} (", "module unit (")
             continue
-        name, _, inner = module[1].removeprefix(CORE).partition(".")
+        name, _, inner = module[1].removeprefix(CORE).partition(LEVEL)
         texts[name] = texts.get(name, "") + module[0].replace(CORE + name, "unit")
         if not inner:
-            header = module[0][: module[0].index(";") + 2]
-            ports = re.findall(r"^  (?:input|output) .*\n", module[0], re.MULTILINE)
-            texts["top"] += f"(* blackbox *)\n{header}{''.join(ports)}endmodule\n"
+            texts["top"] += f"(* blackbox *)\n{module[0].partition(';')[0]};\nendmodule\n"
     return {name: Unit((("unit.v", text), *libraries)) for name, text in texts.items()}

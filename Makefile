@@ -4,10 +4,13 @@ READY := .venv/ready
 # Static tools do not follow setuptools' package-dir, so they read the package from links laid out as it installs.
 LINKED := build/lint
 
-.PHONY: sim test lint bench lock
+.PHONY: sim rtl test lint bench lock
 
 sim: $(READY)
 	"$(BIN)/trigforge" sim
+
+rtl: $(READY)
+	"$(BIN)/trigforge" export --all --out rtl/generated
 
 test: $(READY)
 	"$(BIN)/pytest" -q -n auto --dist worksteal

@@ -54,3 +54,13 @@ class Channel:
     def last_word(self) -> int | None:
         """The word that holds `last`, which always has the final wire to itself."""
         return self.words - 1 if self.wires and self.wires[-1].fields[0].name == "last" else None
+
+    @property
+    def signals(self) -> dict[str, int]:
+        """The width of every wire, the handshake's included."""
+        handshake = dict.fromkeys(filter(None, (self.valid, self.ready)), 1)
+        return handshake | {wire.name: wire.width for wire in self.wires}
+
+    def is_input(self, signal: str) -> bool:
+        """Whether the circuit is given that wire."""
+        return self.role == ("sink" if signal == self.ready else "source")

@@ -1,6 +1,6 @@
 """The AXI4-Lite register block that holds a kernel's run-time settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from amaranth import Module, Mux, Signal
@@ -37,6 +37,8 @@ class Setting:
 
     width: int
     init: int = 0
+    #: What it means, for the register table of an export.
+    about: str = ""
 
     def __post_init__(self) -> None:
         if not (1 <= self.width <= 32 and 0 <= self.init < 1 << self.width):
@@ -53,13 +55,20 @@ class Registers(wiring.Component):
 
     A value has changed by the time its write is answered, and its field of `written` is high for that one cycle.
     An address with no setting answers DECERR.
+
+    The `live` registers are kept by the circuit outside. A read gives their field of `shown`, on the cycle when that
+    of `read` is high, and what is written to them is in `values` for one cycle only.
     """
 
-    def __init__(self, settings: Mapping[str, Setting]) -> None:
-        self.settings = settings
+    def __init__(self, settings: Mapping[str, Setting], live: Sequence[str] = ()) -> None:
+        self.settings, self.live = settings, live
         layout = data.StructLayout({name: setting.width for name, setting in settings.items()})
         strobes = data.StructLayout(dict.fromkeys(settings, 1))
-        super().__init__({"bus": In(AxiLite()), "values": Out(layout), "written": Out(strobes)})
+        members = {"bus": In(AxiLite()), "values": Out(layout), "written": Out(strobes)}
+        if live:
+            members["shown"] = In(data.StructLayout({name: settings[name].width for name in live}))
+            members["read"] = Out(data.StructLayout(dict.fromkeys(live, 1)))
+        super().__init__(members)
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -78,11 +87,15 @@ class Registers(wiring.Component):
             value = Signal(self.settings[name].width, init=self.settings[name].init, name=name)
             m.d.comb += self.values[name].eq(value)
             m.d.sync += self.written[name].eq(0)
+            if name in self.live:
+                m.d.sync += value.eq(0)
             with m.If(writing & (aw.p.addr[2:] == address // 4)):
                 m.d.sync += [b.p.resp.eq(OKAY), self.written[name].eq(1)]
                 for low in range(0, len(value), 8):
                     with m.If(w.p.strb[low // 8]):
                         m.d.sync += value[low : low + 8].eq(w.p.data[low : low + 8])
             with m.If(moves(ar) & (ar.p.addr[2:] == address // 4)):
-                m.d.sync += [r.p.resp.eq(OKAY), r.p.data.eq(value)]
+                m.d.sync += [r.p.resp.eq(OKAY), r.p.data.eq(self.shown[name] if name in self.live else value)]
+                if name in self.live:
+                    m.d.comb += self.read[name].eq(1)
         return m

@@ -14,7 +14,9 @@ MODULE = re.compile(r"^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _ESCAPED = re.compile(r"\\(\S+) ")
 _TEMPORARY = re.compile(r"\b_t\d+\b")
 _DECLARED = re.compile(r"^  (?:wire|reg|input|output) (?:signed )?(?:\[(\d+):0\] )?(\w+)", re.MULTILINE)
-_PORT = re.compile(r"^  (input|output) ((?:\[\d+:0\] )?(\w+));\n  (wire|reg) (signed )?\2( = [^;]+)?;\n", re.MULTILINE)
+_PORT = re.compile(
+    r"^  (input|output) ((?:signed )?(?:\[\d+:0\] )?(\w+));\n  (wire|reg) \2( = [^;]+)?;\n", re.MULTILINE
+)
 _FLOP = re.compile(r"^  always @\(posedge clk\)\n    (\w+) <= (_t\d+);\n", re.MULTILINE)
 _NEXT = re.compile(r"^  always @\* begin\n    if \(at_start\) begin end\n(.*?)^  end\n", re.MULTILINE | re.DOTALL)
 
@@ -22,13 +24,14 @@ _NEXT = re.compile(r"^  always @\* begin\n    if \(at_start\) begin end\n(.*?)^ 
 def tidy(verilog: str) -> str:
     """The same circuit with plain names, ports declared once, and each register's logic in its clocked block."""
     modules = (module[0] for module in MODULE.finditer(_plain_names(verilog)))
-    return "\n".join(_ansi_ports(_inlined(_clocked(module))) for module in modules)
+    return "\n".join(_ansi_ports(_started(_inlined(_clocked(module)))) for module in modules)
 
 
 def _plain_names(verilog: str) -> str:
     # A variable with an initial value, which is there to start each `always @*` at time zero.
     verilog = re.sub(r"\\\$auto\$verilog_backend\S+ ", "at_start", verilog)
-    taken, plain = set(re.findall(r"(?<![\w$.\\])[A-Za-z_]\w*", verilog)), {}
+    taken = set(re.findall(r"(?<![\w$.\\])[A-Za-z_]\w*", verilog))
+    plain: dict[str, str] = {}
     for name in dict.fromkeys(_ESCAPED.findall(verilog)):
         word = re.sub(r"\W", "_", re.sub(r"^\$(?=\d+$)", "_t", name).replace(".", LEVEL).replace("]", ""))
         # A name that was plain already is a keyword.
@@ -109,11 +112,18 @@ def _inlined(module: str) -> str:
     return _without(module, moved)
 
 
+def _started(module: str) -> str:
+    """Yosys drives a variable's constant bits from an `always @*` that reads nothing, and so would never run."""
+    constant = re.compile(
+        r"^  always @\*\n(    [^=\n]+ = [^A-Za-z_\n]*(?:'s?[bdh][0-9a-f]+[^A-Za-z_\n]*)+)\n", re.MULTILINE
+    )
+    return constant.sub(r"  initial\n\1\n", module)
+
+
 def _ansi_ports(module: str) -> str:
     """Declares the ports in the module's header: inputs first, and each direction in the order of the alphabet."""
     ports = sorted(
-        (way, name, f"  {way} {kind} {signed}{sized}{initial}")
-        for way, sized, name, kind, signed, initial in _PORT.findall(module)
+        (way, name, f"  {way} {kind} {sized}{initial}") for way, sized, name, kind, initial in _PORT.findall(module)
     )
     head, _, body = _PORT.sub("", module).partition(";\n")
     # A signal of no bits is declared backwards, and never used.

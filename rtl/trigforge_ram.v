@@ -6,6 +6,7 @@ module trigforge_ram #(
     parameter WIDTH = 8,
     parameter DEPTH = 2,
     parameter ADDRESS_BITS = 1,
+    /* verilator lint_off UNUSEDPARAM */  // only an attribute reads it
     parameter STYLE = "auto"
 ) (
     input  wire                    clk,
@@ -16,11 +17,11 @@ module trigforge_ram #(
     input  wire [ADDRESS_BITS-1:0] read_address,
     output reg  [       WIDTH-1:0] read_data
 );
-    (* no_rw_check, ram_style = STYLE *) reg [WIDTH-1:0] words[0:DEPTH-1];
+    (* no_rw_check, ram_style = STYLE *) reg [WIDTH-1:0] stored_words[0:DEPTH-1];
 
     always @(posedge clk) begin
-        if (write_enable) words[write_address] <= write_data;
-        if (read_enable) read_data <= words[read_address];
+        if (write_enable) stored_words[write_address] <= write_data;
+        if (read_enable) read_data <= stored_words[read_address];
 `ifndef SYNTHESIS
         if (read_enable && write_enable && read_address == write_address) read_data <= {WIDTH{1'bx}};
 `endif

@@ -19,10 +19,13 @@ from trigforge.testbenches.native import NativeEngine
 from trigforge.testbenches.packing import pack, unpack
 from trigforge.testbenches.scoreboard import Failure, Scoreboard
 from trigforge.testbenches.script import Script, Step
-from trigforge.testbenches.trace import Trace
+from trigforge.testbenches.trace import HEAD, Trace
 
 EngineName = Literal["cocotb", "native"]
-RESET_CYCLES = 1
+#: Our circuits need one cycle of reset. Verilog from elsewhere gets what AXI peripherals commonly ask for.
+RESET_CYCLES, FOREIGN_RESET_CYCLES = 1, 16
+#: Verilog from elsewhere may go this long, and this many times our bound, without finishing anything.
+FOREIGN_PATIENCE, FOREIGN_SLOWNESS = 200_000, 10
 
 
 @dataclass(frozen=True)
@@ -57,15 +60,16 @@ def play(
     stalls: Mapping[str, NDArray[np.bool_]] | None = None,
     seed: int = 0,
     waves: Path | None = None,
-    timed: bool = True,
+    foreign: bool = False,
     unwatched: Collection[str] = (),
+    head: int = HEAD,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Run:
     """Run `script` and check all that comes back.
 
-    `stalls` holds a repeating pattern for any of the ports. Without stalls, latency and II are measured, and if the
-    run is `timed` it is held to its schedules and bounds. `seed` fills RAMs and idle wires with junk. The probes in
-    `unwatched` are left out, whatever the script expects of them.
+    `stalls` holds a repeating pattern for any of the ports. Without stalls, latency and II are measured, and the run
+    is held to its schedules and bounds unless the Verilog is `foreign`. `seed` fills RAMs and idle wires with junk. The
+    probes in `unwatched` are left out, whatever the script expects of them. Each trace keeps `head` beats whole.
     """
     model = replace(model, channels=tuple(channel for channel in model.channels if channel.name not in unwatched))
     patterns = {channel.name: np.zeros(1, bool) for channel in model.channels}
@@ -78,7 +82,8 @@ def play(
     idle = {channel.name: _junk(channel, rng) for channel in model.channels}
     setup = Setup(model.channels, patterns, idle, int(rng.integers(1, 2**31 - 1)), waves)
     with closing(_start(engine, model, setup)) as running:
-        player = _Player(running, model.channels, script, timed and free, unwatched, progress)
+        boards = {channel.name: Scoreboard(channel, head) for channel in model.channels}
+        player = _Player(running, boards, script, free and not foreign, foreign, unwatched, progress)
         player.play()
     return player.result(measure=free)
 
@@ -112,20 +117,21 @@ class _Player:
     def __init__(
         self,
         engine: Engine,
-        channels: tuple[Channel, ...],
+        boards: dict[str, Scoreboard],
         script: Script,
         timed: bool,
+        foreign: bool,
         unwatched: Collection[str],
         progress: Callable[[float], None],
     ) -> None:
         self.engine, self.script, self.timed, self.progress = engine, script, timed, progress
-        self.unwatched = unwatched
-        self.boards = {channel.name: Scoreboard(channel) for channel in channels}
+        self.boards, self.foreign, self.unwatched = boards, foreign, unwatched
+        self.reset = Move(FOREIGN_RESET_CYCLES if foreign else RESET_CYCLES, reset=True)
         self.input, self.output = self.boards[script.input].trace, self.boards[script.output].trace
         self.hang: Failure | None = None
         #: The events in and out before the last stretch of inputs that no barrier interrupts.
         self.stretch = 0, 0
-        self.state = engine.move(Move(RESET_CYCLES, reset=True))
+        self.state = engine.move(self.reset)
         self._restart_watchdog()
 
     def play(self) -> None:
@@ -147,7 +153,7 @@ class _Player:
         if step.reset:
             for board in self.boards.values():
                 board.give_up()
-            self._move(Move(RESET_CYCLES, reset=True))
+            self._move(self.reset)
             self._restart_watchdog()
         for name, expected in step.expect.items():
             if name not in self.unwatched:
@@ -165,11 +171,21 @@ class _Player:
         """The cycles since the last barrier, less those that the bench itself wasted."""
         return self.state.cycle - self.state.hindered - self.began
 
+    @property
+    def _finished(self) -> int:
+        """A count that rises with each input beat and each expected output event, and so cannot rise for ever."""
+        return sum(
+            board.trace.beats if board.channel.role == "source" else min(board.trace.events, board.goal)
+            for board in self.boards.values()
+        )
+
     def _wait(self, feed: Mapping[str, Words], *, barrier: bool) -> None:
         goals = {name: board.goal for name, board in self.boards.items()} if barrier else {}
         # Stalls can cost a circuit more than their own length, so the watchdog is well beyond the bound.
-        patience = 2 * self.allowed + 100
+        patience, done = 2 * self.allowed + 100, -1
         while True:
+            if self.foreign and done < (done := self._finished):
+                patience = self._spent + FOREIGN_SLOWNESS * self.allowed + FOREIGN_PATIENCE
             self._move(Move(min(self.engine.stride, patience - self._spent), feed, goals))
             feed = {}
             if self.state.reached:

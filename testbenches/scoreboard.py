@@ -9,7 +9,7 @@ import numpy as np
 from trigforge.hdl_gen.ports import Channel
 from trigforge.testbenches.engine import ENDED, OFFERED, PAYLOAD, TAKEN, Words
 from trigforge.testbenches.script import Expected
-from trigforge.testbenches.trace import Trace, event_ends
+from trigforge.testbenches.trace import HEAD, Trace, event_ends
 
 Kind = Literal["value", "handshake", "extra", "timing", "hang", "empty", "source"]
 
@@ -31,9 +31,9 @@ class Scoreboard:
     A probe of which nothing is ever expected is held to the handshake rules alone.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, head: int = HEAD) -> None:
         self.channel = channel
-        self.trace = Trace(channel)
+        self.trace = Trace(channel, head)
         self.failure: Failure | None = None
         #: The events expected since reset.
         self.goal = 0

@@ -9,7 +9,7 @@ from trigforge.hdl_gen.ports import Channel
 from trigforge.testbenches.engine import ENDED, OFFERED, PAYLOAD, Words
 from trigforge.testbenches.packing import unpack
 
-#: The beats of each channel that are kept whole, for the timing diagram.
+#: The beats of each channel that are kept whole unless more are asked for: enough for the timing diagram.
 HEAD = 256
 
 
@@ -22,8 +22,8 @@ def event_ends(channel: Channel, taken: Words) -> Ints:
 class Trace:
     """The beats taken on one channel."""
 
-    def __init__(self, channel: Channel) -> None:
-        self.channel = channel
+    def __init__(self, channel: Channel, head: int = HEAD) -> None:
+        self.channel, self._most = channel, head
         self.beats = self.events = 0
         #: Cycles on which a beat was offered and not taken.
         self.stalled = 0
@@ -43,8 +43,8 @@ class Trace:
         self.beats += len(taken)
         self.events += len(ends)
         self.stalled += int(moved.sum() - offered.sum())
-        if len(self.head) < HEAD:
-            self.head = np.concatenate([self.head, taken[: HEAD - len(self.head)]])
+        if len(self.head) < self._most:
+            self.head = np.concatenate([self.head, taken[: self._most - len(self.head)]])
         self._finishes.append(moved[ends])
         if self.channel.last_word is None:
             self._starts.append(self._finishes[-1])

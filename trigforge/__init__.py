@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trigforge.catalogue import CATALOGUE
     from trigforge.designs import Design, load
-    from trigforge.golden.errors import RefusedError
+    from trigforge.export.writing import write_export
+    from trigforge.golden.errors import FailedError, RefusedError
     from trigforge.report.files import write_report
     from trigforge.simulation import Result, simulate
     from trigforge.synth.resources import Synthesis, synthesise
@@ -14,12 +15,14 @@ if TYPE_CHECKING:
 __all__ = [
     "CATALOGUE",
     "Design",
+    "FailedError",
     "RefusedError",
     "Result",
     "Synthesis",
     "load",
     "simulate",
     "synthesise",
+    "write_export",
     "write_report",
 ]
 
@@ -28,6 +31,8 @@ _HOMES = {
     "CATALOGUE": "catalogue",
     "Design": "designs",
     "load": "designs",
+    "write_export": "export.writing",
+    "FailedError": "golden.errors",
     "RefusedError": "golden.errors",
     "write_report": "report.files",
     "Result": "simulation",

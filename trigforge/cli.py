@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from rich.markup import escape
 from rich.table import Table
 
 from trigforge.catalogue import CATALOGUE
-from trigforge.golden.errors import RefusedError
+from trigforge.golden.errors import FailedError, RefusedError
 
 if TYPE_CHECKING:
     from trigforge.designs import Design
@@ -35,6 +35,10 @@ errors = Console(highlight=False, stderr=True, soft_wrap=True)
 
 DESIGN_HELP = "A catalogue name, a model file or a TOML design file."
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as ii=64.")]
+OneDesign = Annotated[str, typer.Argument(help=DESIGN_HELP)]
+Calibration = Annotated[
+    Path | None, typer.Option("--input", metavar="FILE", help="Arrays that calibrate it, as they did for sim.")
+]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where reports and outputs go.")]
 
 
@@ -53,6 +57,9 @@ def _refusals() -> Iterator[None]:
     except (RefusedError, OSError) as error:
         errors.print(f"[bold red]Error:[/] {escape(str(error))}")
         raise typer.Exit(REFUSED) from None
+    except FailedError as error:
+        errors.print(f"[bold red]FAIL:[/] {escape(str(error))}")
+        raise typer.Exit(FAILED) from None
 
 
 def _plan(sources: list[str], inputs: Path | None, assignments: list[str] | None, out: Path) -> list["Design"]:
@@ -135,18 +142,50 @@ def sim(
 
 
 @app.command()
+def export(
+    designs: Annotated[list[str] | None, typer.Argument(metavar="DESIGN...", help=DESIGN_HELP)] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Export the whole catalogue.")] = False,
+    target: Annotated[Literal["generic", "vivado", "vitis", "quartus"], typer.Option(help="The flow.")] = "generic",
+    inputs: Calibration = None,
+    assignments: Assignments = None,
+    name: Annotated[str | None, typer.Option(help="Begins each module's name; by default the design's.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The export's folder; by default build/export/<name>.")
+    ] = None,
+) -> None:
+    """Check a design, and write its Verilog, a testbench and a project for a vendor's flow."""
+    from trigforge.export.writing import write_export
+    from trigforge.report.terminal import with_progress
+
+    sources = [*(designs or ()), *(CATALOGUE if everything else ())]
+    with _refusals():
+        if len(sources) != 1 and (inputs or name or not sources):
+            raise RefusedError("Name one design to export.")
+
+        def write(design: "Design", progress: Callable[[str, float], None]) -> Path:
+            folder = out if out and len(sources) == 1 else (out or Path("build/export")) / design.name
+            return write_export(design, folder, target=target, name=name, progress=progress)
+
+        manifests = with_progress(
+            errors, _plan(sources, inputs, assignments, out or Path()), write, os.cpu_count() or 1
+        )
+    for manifest in manifests:
+        console.print(escape(f"Checked and exported: {manifest.with_name('README.md')}"), soft_wrap=True)
+
+
+@app.command()
 def synth(
-    design: Annotated[str, typer.Argument(help=DESIGN_HELP)], assignments: Assignments = None, out: Out = Path("build")
+    design: OneDesign, inputs: Calibration = None, assignments: Assignments = None, out: Out = Path("build")
 ) -> None:
     """Count a design's UltraScale+ resources and its path cost with Yosys."""
-    from trigforge.report.files import write_json
+    from trigforge.report.files import json_bytes, write_bytes
     from trigforge.report.terminal import show_synthesis, with_progress
     from trigforge.synth.resources import synthesise
 
     with _refusals():
-        designs = _plan([design], None, assignments, out)
+        designs = _plan([design], inputs, assignments, out)
         (synthesis,) = with_progress(errors, designs, lambda planned, tell: synthesise(planned, progress=tell), 1)
-        write_json(out / "synth.json", synthesis)
+        write_bytes(out / "synth.json", json_bytes(synthesis))
     show_synthesis(console, synthesis, out / "synth.json")
     if synthesis.path_cost > synthesis.path_budget:
         raise typer.Exit(FAILED)

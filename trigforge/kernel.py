@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from amaranth.lib import wiring
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from trigforge.hdl_gen.registers import Setting
 from trigforge.report.panels import Panel, Plot
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
@@ -51,6 +52,19 @@ class Review:
         return Review(self.outputs, panels, self.facts | more.facts, self.notes + more.notes, failures, self.stages)
 
 
+@dataclass(frozen=True)
+class Hosting:
+    """What an export tells those who put the circuit to work."""
+
+    #: What the host does on either side of the circuit, in order.
+    steps: list[str]
+    #: Numbers that those steps need, by name.
+    constants: Mapping[str, ArrayLike] = field(default_factory=dict)
+    registers: Mapping[str, Setting] = field(default_factory=dict)
+    #: Addresses and values to write, in order, before the first input.
+    writes: list[tuple[int, int]] = field(default_factory=list)
+
+
 class Bench(Protocol):
     """One kernel and one set of inputs: arrays to beats, and back."""
 
@@ -79,6 +93,8 @@ class Kernel(Protocol):
         """Dataclasses and arrays that decide the circuit completely. They key the cache of its Verilog."""
 
     def circuit(self) -> wiring.Component: ...
+
+    def hosting(self) -> Hosting: ...
 
     def predict(self, inputs: Arrays) -> Arrays:
         """The golden model's outputs."""

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from trigforge.devices import DeviceName
 from trigforge.golden.errors import RefusedError
 
 Clock = Annotated[float, Meta(ge=1, le=2000)]
@@ -18,6 +19,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Each kernel's settings extend these."""
 
     clock_mhz: Clock = 300.0
+    device: DeviceName = "u280"
     #: The keys whose values are files.
     paths: ClassVar[tuple[str, ...]] = ()
 

@@ -1,6 +1,5 @@
 """Simulates a design's Verilog and checks it against its golden model."""
 
-import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 from trigforge.designs import Design, Inputs, Source, load, read_inputs
+from trigforge.foreign import read_rtl
 from trigforge.golden.errors import RefusedError
-from trigforge.hdl_gen.top import Rtl
 from trigforge.kernel import Arrays, Declared, Review
 from trigforge.testbenches.build import build
 from trigforge.testbenches.run import EngineName, Run, play
@@ -110,7 +109,7 @@ def simulate(
     bench = design.kernel.bench(design.kernel.workload(seed) if design.inputs is None else design.inputs)
 
     progress("writing Verilog", 0)
-    sources = design.rtl if rtl is None else _replaced(design.rtl, Path(rtl))
+    sources = design.rtl if rtl is None else read_rtl(Path(rtl), design.rtl.channels)
     progress("compiling", 0)
     model = build(sources, waves=waves is not None)
     if waves is not None:
@@ -122,7 +121,7 @@ def simulate(
         stalls=random_stalls(model.channels, stall, seed),
         seed=seed,
         waves=None if waves is None else Path(waves),
-        timed=rtl is None,
+        foreign=rtl is not None,
         progress=lambda share: progress("simulating", share),
     )
     probes = {channel.name for channel in design.rtl.channels if channel.role == "probe"}
@@ -146,13 +145,3 @@ def simulate(
         verilog=sources.files if rtl is None else None,
         replay=shlex.join(["trigforge", "sim", *design.arguments, *options, "--waves"]) if design.arguments else None,
     )
-
-
-def _replaced(ours: Rtl, folder: Path) -> Rtl:
-    """The Verilog in `folder`, with our ports and whichever of our probes it has kept."""
-    paths = sorted(path for suffix in ("v", "sv", "vh", "svh") for path in folder.glob(f"*.{suffix}"))
-    if not paths:
-        raise RefusedError(f"{folder} holds no Verilog file.")
-    files = {path.name: path.read_text(encoding="utf-8-sig", errors="replace") for path in paths}
-    kept = set(re.findall(r"probe_\w+", "\n".join(files.values())))
-    return Rtl(files, tuple(channel for channel in ours.channels if channel.role != "probe" or channel.valid in kept))

@@ -17,12 +17,15 @@ from amaranth.lib import wiring
 from trigforge.golden.formats import Format, Ints
 from trigforge.hdl_gen.memories import Ram, shape_of
 from trigforge.hdl_gen.pipeline import Lookup
-from trigforge.hdl_gen.registers import Registers, Setting
+from trigforge.hdl_gen.registers import Registers, Setting, addresses
 
 WORD_BITS = 32
 #: The most weights in one RAM or one register, whose widths have a limit.
 RAM_WEIGHTS = 256
-SETTINGS = {"word": Setting(WORD_BITS), "commit": Setting(16)}
+SETTINGS = {
+    "word": Setting(WORD_BITS, about="Each write shifts one word of a set of weights in."),
+    "commit": Setting(16, about="A write gives the words shifted in to the channel that it names."),
+}
 
 #: The name of a set, an output, and an input or None for the bias.
 Key = tuple[str, int, int | None]
@@ -64,6 +67,13 @@ def load_words(sets: Sequence[WeightSet], values: Mapping[str, tuple[Ints, Ints]
         column = biases[name][:, output] if index is None else values[name][0][:, output, index].astype(object)
         words += [(column >> low) % (1 << WORD_BITS) for low in range(0, stored.width, WORD_BITS)]
     return np.stack(words, axis=1).astype(np.int64)
+
+
+def load_writes(words: Ints) -> tuple[Ints, Ints]:
+    """The addresses and the values that give each channel its row of `words`."""
+    where = addresses(SETTINGS)
+    targets = np.tile([*[where["word"]] * words.shape[1], where["commit"]], len(words))
+    return targets, np.column_stack([words, np.arange(len(words))]).ravel()
 
 
 class WeightStore:

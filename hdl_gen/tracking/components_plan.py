@@ -64,7 +64,9 @@ class ComponentsPlan:
 
     @property
     def settings(self) -> dict[str, Setting]:
-        return {"cut": Setting(self.spec.score_bits)}
+        return {
+            "cut": Setting(self.spec.score_bits, about="Edges above this score are kept. It has the scores' format.")
+        }
 
     @property
     def edge_beat(self) -> data.StructLayout:

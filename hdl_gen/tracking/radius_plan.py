@@ -58,13 +58,17 @@ class RadiusPlan:
     def registers(self) -> dict[str, Setting]:
         size = self.sorter
         settings = {
-            "radius": Setting(self.reach_bits, min(DEFAULT_RADIUS, self.max_radius)),
-            "excess": Setting(self.reach_bits + 1),
-            "most_neighbours": Setting(size.count.width),
+            "radius": Setting(self.reach_bits, min(DEFAULT_RADIUS, self.max_radius), "The whole part of the radius."),
+            "excess": Setting(self.reach_bits + 1, about="Pairs with d^2 <= radius^2 + excess are joined."),
+            "most_neighbours": Setting(size.count.width, about="The most pairs that a point keeps. 0 is no limit."),
         }
         for axis in range(size.axes):
-            settings[f"dimension{axis}"] = Setting(size.axis["dimension"].width, axis % size.dimensions)
-            settings[f"origin{axis}"] = Setting(size.axis["origin"].width, size.side // 2)
+            settings[f"dimension{axis}"] = Setting(
+                size.axis["dimension"].width, axis % size.dimensions, f"The coordinate that axis {axis} sorts on."
+            )
+            settings[f"origin{axis}"] = Setting(
+                size.axis["origin"].width, size.side // 2, f"The cell of axis {axis} in which coordinate 0 falls."
+            )
         return settings
 
     def values(self, search: RadiusSearch) -> dict[str, int]:

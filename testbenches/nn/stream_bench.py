@@ -9,10 +9,9 @@ from trigforge.golden.formats import Ints
 from trigforge.golden.nn.graph import Loaded, loaded_rows
 from trigforge.golden.nn.operations import Dense, Previous
 from trigforge.golden.nn.walk import INPUT
-from trigforge.hdl_gen.nn.loadable import SETTINGS, load_words
+from trigforge.hdl_gen.nn.loadable import load_words, load_writes
 from trigforge.hdl_gen.nn.stream_network import probed
 from trigforge.hdl_gen.nn.stream_plan import StreamPlan
-from trigforge.hdl_gen.registers import addresses
 from trigforge.testbenches.registers import write
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
@@ -21,6 +20,16 @@ from trigforge.testbenches.script import Exactly, Script, Step
 VALUES = 1 << 25
 #: From this many samples on, inner layers are compared only if the output is wrong.
 LEAN_SAMPLES = 100_000
+
+
+def channel_words(plan: StreamPlan, loaded: Loaded, channels: int) -> Ints:
+    """A row of words for each channel: its weights in `loaded`, and the network's own for the other sets."""
+    defaults = {
+        op.loadable.name: (op.weights[None].repeat(channels, axis=0), op.bias[None].repeat(channels, axis=0))
+        for layer in plan.network.layers
+        if isinstance(op := layer.op, Dense) and op.loadable
+    }
+    return load_words(plan.sets, {**defaults, **loaded})
 
 
 class StreamBench:
@@ -49,26 +58,12 @@ class StreamBench:
             loaded = loaded_rows(self.loaded, rows)
             golden = network.evaluate(self.x[rows], loaded)
             self.saturated.update(golden.saturated)
-            words = self._words(loaded, len(self.x[rows])) if plan.sets else None
+            words = channel_words(plan, loaded, len(self.x[rows])) if plan.sets else None
             for first in range(0, len(self.x[rows]), plan.channels):
                 own = slice(first, first + plan.channels)
                 if words is not None and (loaded or start + first == 0):
-                    yield self._load(words[own])
+                    yield write(*load_writes(words[own]))
                 yield self._record({name: values[own] for name, values in golden.values.items()})
-
-    def _words(self, loaded: Loaded, count: int) -> Ints:
-        defaults = {
-            op.loadable.name: (op.weights[None].repeat(count, axis=0), op.bias[None].repeat(count, axis=0))
-            for layer in self.plan.network.layers
-            if isinstance(op := layer.op, Dense) and op.loadable
-        }
-        return load_words(self.plan.sets, {**defaults, **loaded})
-
-    @staticmethod
-    def _load(words: Ints) -> Step:
-        where = addresses(SETTINGS)
-        targets = np.tile([*[where["word"]] * words.shape[1], where["commit"]], len(words))
-        return write(targets, np.column_stack([words, np.arange(len(words))]).ravel())
 
     def _record(self, values: dict[str, Ints]) -> Step:
         plan, count = self.plan, self.plan.channels * self.length

@@ -119,9 +119,9 @@ def test_broken_verilog_names_the_first_layer_and_replays_with_waves():
 
     file.write_text((before + marker + rest).replace("s_axis_x_tlast", "s_axis_x_end"))
     said = run(f"{design} --rtl edited --engine cocotb", status=2)
-    assert "no signal s_axis_x_tlast" in said and said.count("\n") == 1
+    assert "lacks s_axis_x_tlast" in said and said.count("\n") == 1
 
-    file.write_text(before + marker)
+    file.write_text(before + marker + "(" + rest)
     assert "syntax error" in run(f"{design} --rtl edited", status=2)
 
 

@@ -49,6 +49,13 @@ class ModelHost(Host):
         after = [*_scaling("y", self.scaling), *filter(None, [self.ending])]
         return [f"Before: {step}" for step in before] + [f"After: {step}" for step in after]
 
+    @property
+    def constants(self) -> dict[str, NDArray[Any]]:
+        x, quantiser, y = self.entry.scaling, self.entry.quantiser, self.scaling
+        entering = {"x_order": x.index, "x_gain": x.gain, "x_offset": x.offset}
+        leaving = {"y_order": y.index, "y_gain": y.gain, "y_offset": y.offset}
+        return entering | {"x_step": quantiser.scale, "x_zero_point": quantiser.zero} | leaving
+
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         scaled = self.entry.scaling(as_float32(x))
         codes, outside = saturated(self.entry.quantiser.codes(scaled), self.format)

@@ -89,6 +89,11 @@ class Quantised:
         fractions = self.fractions[name or self.network.output]
         return np.ldexp(codes.astype(np.float64), -np.tile(fractions, codes.shape[1] // len(fractions)))
 
+    @property
+    def steps(self) -> dict[str, Floats]:
+        """The real value of one code, for each element of the input and of the output."""
+        return {"x_step": 0.5 ** self.fractions[INPUT], "y_step": 0.5 ** self.fractions[self.network.output]}
+
     def describe(self, name: str) -> str:
         """A tensor's format, as `formats` takes it."""
         return f"{self.network.vectors[name].format}.{'/'.join(map(str, np.unique(self.fractions[name])))}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta
+from numpy.typing import ArrayLike
 
 from trigforge.arrays import read_arrays
 from trigforge.golden.errors import RefusedError
@@ -15,6 +16,7 @@ from trigforge.golden.nn.graph import Loaded, loaded_rows
 from trigforge.golden.nn.operations import Dense
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import NARROW_PORT
+from trigforge.hdl_gen.nn.loadable import SETTINGS, load_writes
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
 from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, plan_stream
 from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
@@ -22,14 +24,14 @@ from trigforge.importers.real_graph import RealStream
 from trigforge.importers.real_models import open_model
 from trigforge.importers.streaming import read_stream
 from trigforge.importers.tensors import Floats
-from trigforge.kernel import Arrays, Declared, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Review
 from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
 from trigforge.lar.pulses import MAX_PILEUP, Conditions, read_pulse, simulate
 from trigforge.lar.records import Record, check_size, default_arrays, read_record
 from trigforge.lar.review import review_physics, review_service
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Clock, Count, Settings
-from trigforge.testbenches.nn.stream_bench import VALUES, StreamBench
+from trigforge.testbenches.nn.stream_bench import VALUES, StreamBench, channel_words
 from trigforge.testbenches.run import Run
 
 if TYPE_CHECKING:
@@ -96,6 +98,21 @@ class CalorimeterKernel:
 
     def circuit(self) -> StreamNetwork:
         return StreamNetwork(self.plan)
+
+    def hosting(self) -> Hosting:
+        plan, stream, fixed = self.plan, self.stream, self.fixed
+        steps = [
+            f"Before: multiply each sample, in GeV, by x_gain, add x_offset, and quantise to {fixed.describe(INPUT)}",
+            f"Send a sample on every cycle, from channels 0 to {plan.channels - 1} in turn. A gap ends the record.",
+            f"After: read y as {fixed.describe(plan.network.output)}. TUSER is its channel, and it is the result for "
+            f"the crossing {stream.lookahead} before the newest sample.",
+        ]
+        constants: dict[str, ArrayLike] = {"x_gain": stream.input_gain, "x_offset": stream.input_offset, **fixed.steps}
+        if not plan.sets:
+            return Hosting(steps, constants)
+        targets, words = load_writes(channel_words(plan, {}, plan.channels))
+        steps.insert(0, "The weights are junk at power-up. The set-up writes give every channel the model's own.")
+        return Hosting(steps, constants, SETTINGS, list(zip(targets.tolist(), words.tolist(), strict=True)))
 
     def record(self, inputs: Arrays) -> Record:
         return read_record(inputs, self.stream.network, self.settings.channels, loadable=self.loadable)

@@ -59,6 +59,11 @@ class Host:
         """What is done here, in order, for the report."""
         return [f"Before: round x to integers from {self.format.lo} to {self.format.hi}"]
 
+    @property
+    def constants(self) -> dict[str, NDArray[Any]]:
+        """The numbers behind `steps`, with an entry for each element of the circuit's input or of the result."""
+        return {}
+
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         """The circuit's input, and how many values lay outside its format."""
         return saturated(np.rint(x.astype(np.float64)), self.format)

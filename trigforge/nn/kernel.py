@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from trigforge.arrays import read_arrays
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.operations import Dense
+from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.plan import Plan
-from trigforge.kernel import Arrays, Declared, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Review
 from trigforge.nn.host import Host, input_rows
 from trigforge.nn.review import review_network
 from trigforge.settings import Count, Settings
@@ -49,6 +50,16 @@ class NetworkKernel:
 
     def circuit(self) -> NetworkCircuit:
         return NetworkCircuit(self.plan)
+
+    def hosting(self) -> Hosting:
+        network = self.plan.network
+        framing = [
+            f"An inference is {vector.length} x {vector.size} elements on {port}, {self.plan.lanes(name)} to a beat. "
+            "Each position begins a beat, and TLAST ends the inference."
+            for port, name in (("x", INPUT), ("y", network.output))
+            for vector in [network.vectors[name]]
+        ]
+        return Hosting([*self.host.steps, *framing], self.host.constants)
 
     def pieces(self, rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
         step = max(PIECE // max(map(row_size, self.plan.network.vectors.values())), 1)

@@ -70,8 +70,8 @@ class _Seeded(NetworkKernel):
 
 
 class MvauSettings(SeededSettings, frozen=True, kw_only=True):
-    inputs: Size = 22
-    outputs: Size = 10
+    input_size: Size = 22
+    output_size: Size = 10
     input_bits: Bits = 5
     weight_bits: Bits = 4
     output_bits: Bits = 6
@@ -83,11 +83,11 @@ class Mvau(_Seeded):
     settings_type = MvauSettings
 
     def __init__(self, settings: MvauSettings, inputs: Arrays | None) -> None:
-        sizes, bits = (settings.inputs, settings.outputs), (settings.input_bits, settings.output_bits)
+        sizes, bits = (settings.input_size, settings.output_size), (settings.input_bits, settings.output_bits)
         network = seeded_network(
             sizes, bits, [settings.weight_bits], settings.weight_seed, narrow=settings.narrow_weights
         )
-        folding = settings.pe or min(3, settings.outputs), settings.simd or min(4, settings.inputs)
+        folding = settings.pe or min(3, settings.output_size), settings.simd or min(4, settings.input_size)
         planned = settings.ii and not (settings.pe or settings.simd)
         self._adopt(network, settings, {} if planned else {network.output: folding})
 

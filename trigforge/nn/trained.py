@@ -69,6 +69,12 @@ class _Host(Host):
         }
         return [step for step, needed in steps.items() if needed]
 
+    @property
+    def constants(self) -> dict[str, NDArray[Any]]:
+        model = self.model
+        entering = {"x_order": model.input_index, "x_gain": model.input_gain, "x_offset": model.input_offset}
+        return entering | self.fixed.steps | {"y_order": model.output_index}
+
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         return self.fixed.encode(_entering(self.model, x))
 

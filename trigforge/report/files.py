@@ -30,13 +30,13 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with _replacing(path) as file:
         file.write(content)
 
 
-def write_json(path: Path, value: object) -> None:
-    _write(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+def json_bytes(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
 
 
 def write_report(results: Sequence[Result], out: Source = "build") -> Path:
@@ -54,9 +54,9 @@ def write_report(results: Sequence[Result], out: Source = "build") -> Path:
             with _replacing(outputs) as file:
                 np.savez(file, allow_pickle=False, **result.outputs)
         for name, text in (result.verilog or {}).items():
-            _write(folder / result.name / "rtl" / name, text.encode())
-    write_json(folder / "report.json", {"format": FORMAT, "designs": entries})
-    _write(folder / "report.html", page.encode())
+            write_bytes(folder / result.name / "rtl" / name, text.encode())
+    write_bytes(folder / "report.json", json_bytes({"format": FORMAT, "designs": entries}))
+    write_bytes(folder / "report.html", page.encode())
     return folder / "report.html"
 
 

@@ -12,7 +12,7 @@ from trigforge.golden.formats import Format, Ints
 from trigforge.golden.tracking.components import MAX_CAPACITY, ComponentsSpec
 from trigforge.hdl_gen.tracking.components import ConnectedComponents
 from trigforge.hdl_gen.tracking.components_plan import MAX_LANES, ComponentsPlan
-from trigforge.kernel import Arrays, Declared, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Review
 from trigforge.report.panels import Panel, Share
 from trigforge.settings import Count, Settings
 from trigforge.testbenches.run import Run
@@ -55,6 +55,15 @@ class Components:
 
     def circuit(self) -> ConnectedComponents:
         return ConnectedComponents(self.plan)
+
+    def hosting(self) -> Hosting:
+        scores = "float32" if self.spec.scores is None else f"fractions of {self.spec.score_bits} bits"
+        steps = [
+            f"Write the cut only between events. It and the scores are {scores}.",
+            "Send an event's edges with its number of nodes in every beat, and TLAST on the last.",
+            "Each node's label comes in order, with the event's status in every beat.",
+        ]
+        return Hosting(steps, {"capacity": self.spec.capacity}, self.plan.settings)
 
     def predict(self, inputs: Arrays) -> Arrays:
         labels = [self.spec.labels(graph) for graph in read_events(self.spec, inputs, self.cut).graphs]

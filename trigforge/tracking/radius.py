@@ -16,7 +16,7 @@ from trigforge.hdl_gen.tracking.bucket_planner import plan_grid
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
 from trigforge.hdl_gen.tracking.radius import RadiusCircuit
 from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
-from trigforge.kernel import Arrays, Declared, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Review
 from trigforge.settings import Count, Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
@@ -63,6 +63,14 @@ class Radius:
 
     def circuit(self) -> RadiusCircuit:
         return RadiusCircuit(self.plan)
+
+    def hosting(self) -> Hosting:
+        steps = [
+            "Write the registers only when every event sent so far has ended on the output.",
+            "Send an event's points as integers, one a beat, with TLAST on the last. Points are numbered from 0.",
+            "Each lane in use holds one pair. An event's last beat holds none, and gives its status.",
+        ]
+        return Hosting(steps, {"capacity": self.plan.sorter.capacity}, self.plan.registers)
 
     def predict(self, inputs: Arrays) -> Arrays:
         # Without a limit on neighbours every grid gives the same edges, so none is planned.

@@ -1,0 +1,18 @@
+"""What the tests of exports share."""
+
+import json
+import subprocess
+
+from trigforge.testbenches.tools import ICARUS, find, run
+
+
+def listed(folder, key):
+    """The files that an export's manifest lists under `key`."""
+    return [folder / path for path in json.loads((folder / "manifest.json").read_text())[key]]
+
+
+def icarus(cwd, *arguments):
+    """The exit status and the output of a simulation that is compiled and run in `cwd`."""
+    run(find(ICARUS), "-g2005", "-o", "bench.vvp", *arguments, cwd=cwd)
+    done = subprocess.run([find(ICARUS).with_name("vvp"), "-n", "bench.vvp"], cwd=cwd, capture_output=True, text=True)
+    return done.returncode, done.stdout

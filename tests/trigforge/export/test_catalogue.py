@@ -1,0 +1,27 @@
+"""Every design's export, in every tool that is open to us."""
+
+import pyslang
+import pytest
+
+import trigforge
+from tests.exports import icarus, listed
+from trigforge.testbenches.tools import VERILATOR, find, run
+
+
+@pytest.mark.parametrize("name", trigforge.CATALOGUE)
+def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path):
+    folder = trigforge.write_export(name, tmp_path / "an export").parent
+    sources, testbench = listed(folder, "sources"), listed(folder, "testbench")
+    assert all("\\" not in path.read_text() for path in sources)
+    relative = [path.relative_to(folder) for path in sources]
+    run(find(VERILATOR), "--lint-only", "-Wall", "--default-language", "1364-2005", *relative, cwd=folder)
+
+    compilation = pyslang.ast.Compilation()
+    for path in sources + testbench:
+        compilation.addSyntaxTree(pyslang.syntax.SyntaxTree.fromFile(str(path)))
+    faults = [each for each in compilation.getAllDiagnostics() if each.isError()]
+    assert pyslang.DiagnosticEngine.reportAll(compilation.sourceManager, faults) == ""
+    assert len(compilation.getRoot().topInstances) == 1
+
+    status, said = icarus(tmp_path, *sources, *testbench)
+    assert (status, said.splitlines()[0]) == (0, "PASS")

@@ -1,0 +1,1 @@
+"""Trains the sparse metric-learning networks on our own Fatras events."""

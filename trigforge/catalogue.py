@@ -1,5 +1,6 @@
 """The designs that have names. A kernel's code is imported only when its design is asked for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -10,18 +11,44 @@ class Entry:
     summary: str
     #: Whether `trigforge sim` runs it when no design is named.
     default: bool = False
+    #: Settings that make it small enough to simulate as gates, to fuzz and to mutate. Each kind of circuit has some.
+    small: Mapping[str, object] | None = None
 
 
 CATALOGUE = {
-    "mvau": Entry("trigforge.nn.seeded:Mvau", "One folded matrix-vector layer (random weights)", default=True),
-    "mlp": Entry("trigforge.nn.seeded:Mlp", "MVAU layers in a chain, 16-64-32-32-5 (random weights)", default=True),
-    "radius": Entry("trigforge.tracking.radius:Radius", "Every pair of points within a radius", default=True),
-    "components": Entry("trigforge.tracking.components:Components", "Connected components of a graph", default=True),
-    "lar-of": Entry("trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder"),
-    "lar-cnn2": Entry("trigforge.lar.designs:Cnn2", "Calorimeter: two convolutions"),
+    "mvau": Entry(
+        "trigforge.nn.seeded:Mvau",
+        "One folded matrix-vector layer (random weights)",
+        default=True,
+        small={"input_size": 35, "output_size": 11, "pe": 3, "simd": 2},
+    ),
+    "mlp": Entry(
+        "trigforge.nn.seeded:Mlp",
+        "MVAU layers in a chain, 16-64-32-32-5 (random weights)",
+        default=True,
+        small={"shape": "7-10-3", "ii": 12},
+    ),
+    "radius": Entry(
+        "trigforge.tracking.radius:Radius",
+        "Every pair of points within a radius",
+        default=True,
+        small={"dimensions": 3, "width": 7, "max_radius": 7, "capacity": 200, "lanes": 4, "cell_bits": 3},
+    ),
+    "components": Entry(
+        "trigforge.tracking.components:Components",
+        "Connected components of a graph",
+        default=True,
+        small={"capacity": 300, "lanes": 3, "label_lanes": 4, "queue": 12},
+    ),
+    "lar-of": Entry(
+        "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
+    ),
+    "lar-cnn2": Entry("trigforge.lar.designs:Cnn2", "Calorimeter: two convolutions", small={"crossings": 40}),
     "lar-cnn3": Entry("trigforge.lar.designs:Cnn3", "Calorimeter: tagger and one convolution"),
     "lar-cnn4": Entry("trigforge.lar.designs:Cnn4", "Calorimeter: tagger and two convolutions", default=True),
-    "lar-rnn": Entry("trigforge.lar.designs:Rnn", "Calorimeter: RNN on a sliding window", default=True),
+    "lar-rnn": Entry(
+        "trigforge.lar.designs:Rnn", "Calorimeter: RNN on a sliding window", default=True, small={"crossings": 40}
+    ),
     "lar-lstm": Entry("trigforge.lar.designs:Lstm", "Calorimeter: LSTM as a single cell"),
     "lar-lstm-window": Entry("trigforge.lar.designs:LstmWindow", "Calorimeter: LSTM on a sliding window"),
 }

@@ -43,7 +43,7 @@ def read_table(path: Path, types: Mapping[str, DTypeLike]) -> Table:
     if not filled:
         raise RefusedError(f"{path} is empty. Its first line must name the columns.")
     separator = max(",;\t", key=filled[0].count)
-    header = [name.strip(' "').lower() for name in filled[0].split(separator)]
+    header = [name.strip(' "').lower().replace(" ", "_") for name in filled[0].split(separator)]
     if twice := [name for name in types if header.count(name) > 1]:
         raise RefusedError(f"{path} has two columns named {twice[0]!r}.")
     if not types.keys() & header:

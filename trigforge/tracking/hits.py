@@ -44,6 +44,9 @@ def read_event(path: Path | str) -> Event:
     x, y, z = (hits["t" * simulated + axis] for axis in "xyz")
     hit_id = _unique(hits, "hit_id") if "hit_id" in hits else np.arange(hits.rows)
     places = unpack_geometry(hits["geometry_id"]) if "geometry_id" in hits else {}
+    if places and not places["module_id"].all():
+        # Modules count from 1, so this is an older ACTS, whose module number took the lowest byte too.
+        places["module_id"] = hits["geometry_id"].astype(np.int64) & ((1 << 28) - 1)
     volume, layer, module = (hits.columns.get(name, places.get(name)) for name in _GEOMETRY)
     return Event(hit_id, x, y, z, volume, layer, module, _read_truth(hits))
 

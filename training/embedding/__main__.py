@@ -1,9 +1,8 @@
 """Simulates events, trains the metric-learning networks on them, writes them as ONNX and measures the files."""
 
 import argparse
-import math
 from collections.abc import Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from training.embedding import evaluation
 from training.embedding.batches import Tracks
 from training.embedding.export import export_float, export_quantised, set_radius
+from training.embedding.network import RADIUS_STEPS
 from training.embedding.recipe import train
 from trigforge.tracking.event import Event
 from trigforge.tracking.fatras import simulate_events
@@ -19,12 +19,17 @@ from trigforge.tracking.fatras import simulate_events
 PILEUP = 200
 #: The first events set each network's radius, and are not trained on.
 HELD_OUT = 2
+MOST_PAIRS = 2_000_000
 
 
-def least_radius(path: Path, events: Sequence[Event]) -> int:
-    """The least whole radius that keeps the wanted share of the true edges."""
-    lengths = np.concatenate([evaluation.squared_lengths(evaluation.embed(path, event), event) for event in events])
-    return max(1, math.ceil(math.sqrt(np.quantile(lengths, evaluation.EFFICIENCY, method="inverted_cdf"))))
+def widest_radius(path: Path, events: Sequence[Event]) -> int:
+    """The largest whole radius at which the events have `MOST_PAIRS` on average, or fewer."""
+    clouds = [evaluation.embed(path, event) for event in events]
+
+    def too_wide(radius: int) -> bool:
+        return bool(np.mean([evaluation.pairs_within(points, radius) for points in clouds]) > MOST_PAIRS)
+
+    return next(radius for radius in count(RADIUS_STEPS // 2) if too_wide(radius + 1))
 
 
 def main() -> None:
@@ -49,7 +54,7 @@ def main() -> None:
         for export, suffix in ((export_quantised, ""), (export_float, "-float")):
             paths.append(arguments.out / f"{trained.size.name}{suffix}.onnx")
             export(trained, paths[-1])
-            set_radius(paths[-1], least_radius(paths[-1], held_out))
+            set_radius(paths[-1], widest_radius(paths[-1], held_out))
     print(evaluation.table(paths, held_out))
 
 

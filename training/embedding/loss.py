@@ -14,6 +14,8 @@ SORTED = 3
 _BUCKET_REACH = 1.8
 #: Pairs further apart than this in the sorted dimensions add next to nothing to either count.
 _SEARCH = 2.6
+#: The least deviation, in radii, that the points should have in any direction.
+_SPREAD = 0.7
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ def count(points: Tensor, batch: Batch, softness: float) -> Counts:
     pairs = millions @ torch.sigmoid(-_log_square(apart) / softness)
     candidates = millions @ torch.sigmoid(-_log_square(apart[:, :SORTED] / _BUCKET_REACH) / 0.3)
     return Counts(lost, float((lengths > 0).float().mean()), pairs, candidates)
+
+
+def flatness(points: Tensor) -> Tensor:
+    """Grows as any direction collapses. It takes eigenvalues, so a copy of another dimension does not pass."""
+    variances = torch.linalg.eigvalsh(torch.cov(points.T))
+    return torch.relu(-torch.log(variances / _SPREAD**2 + 1e-3)).sum()
 
 
 def _log_square(vectors: Tensor) -> Tensor:

@@ -29,12 +29,12 @@ SIZES = (Size("embedding-30k", 30_000, 0.0), Size("embedding-15k", 15_000, 0.5))
 #: The neurons that each hidden layer keeps, and the most weights that one neuron keeps.
 WIDTHS, FAN_IN = (256, 192, 160, 128), 96
 #: The share of true edges that is worth a million pairs, and a million candidates (the bucket loss).
-PAIR_PRICE, CANDIDATE_PRICE = 0.025, 0.0004
-L1 = 1e-6
-TRACKS_A_BATCH = 96
-RATE = 0.003
+PAIR_PRICE, CANDIDATE_PRICE = 0.027, 0.0007
+FLATNESS_PRICE, L1 = 0.003, 1e-6
+TRACKS_A_BATCH = 128
+RATE = 0.007
 #: An output spans many radii, and a hidden activation less than 1.
-_OUTPUT_RATE = 3.0
+_OUTPUT_RATE = 4.0
 #: Steps between updates of the covariances. Pruning and rounding happen then too.
 _ROUND = 50
 #: The part of the quantised phase in which each layer's weights are rounded. The finer outputs adapt the longest.
@@ -94,9 +94,10 @@ class Trainer:
             rate, soft = (float(np.interp(done, (0, 1), ends)) for ends in (rates, softness))
             for _ in range(_ROUND):
                 batch = self.tracks.draw(TRACKS_A_BATCH)
-                counts = loss.count(self.network(batch.x), batch, soft)
+                points = self.network(batch.x)
+                counts = loss.count(points, batch, soft)
                 objective = counts.lost + PAIR_PRICE * counts.pairs + CANDIDATE_PRICE * counts.candidates
-                self._descend(objective, RATE * rate, _OUTPUT_RATE)
+                self._descend(objective + FLATNESS_PRICE * loss.flatness(points), RATE * rate, _OUTPUT_RATE)
                 recent.append((objective.item(), counts.lost_exactly, counts.pairs.item(), counts.candidates.item()))
             if (rounds - 1 - index) % 20 == 0:
                 total, lost, pairs, candidates = np.mean(recent[-4 * _ROUND :], axis=0)
@@ -110,7 +111,7 @@ class Trainer:
 def train(tracks: Tracks, seed: int, effort: float) -> Iterator[Trained]:
     torch.manual_seed(seed)
     trainer = start(tracks, effort)
-    trainer.run("dense", 6000, (1, 1), (0.6, 0.4))
+    trainer.run("dense", 5000, (1, 0.8), (0.35, 0.35))
     pruning.limit_fan_in(trainer.surgeons, FAN_IN)
     for size in SIZES:
         thin(trainer, size)
@@ -132,11 +133,11 @@ def thin(trainer: Trainer, size: Size) -> None:
     def prune(done: float) -> None:
         pruning.prune(trainer.surgeons, size.weights + round(surplus * (1 - done) ** 2))
 
-    trainer.run(f"{size.name}, pruning", 5000, (1, 0.7), (0.4, 0.35), prune)
+    trainer.run(f"{size.name}, pruning", 6000, (0.8, 0.6), (0.35, 0.3), prune)
 
 
 def finish(trainer: Trainer, size: Size) -> Trained:
-    trainer.run(f"{size.name}, settling", 3000, (0.7, 0.05), (0.35, 0.3))
+    trainer.run(f"{size.name}, settling", 4000, (0.6, 0.02), (0.3, 0.25))
     real = copy.deepcopy(trainer.network)
 
     for layer in trainer.network.layers[:-1]:
@@ -156,7 +157,7 @@ def finish(trainer: Trainer, size: Size) -> Trained:
             if done >= last:
                 network.quantise_weights(index, grids[index].scales)
 
-    trainer.run(f"{size.name}, quantised", 5000, (0.4, 0.03), (0.3, 0.3), round_weights)
+    trainer.run(f"{size.name}, quantised", 5000, (0.2, 0.015), (0.25, 0.25), round_weights)
     scales = [grids[index].scales for index in range(len(grids))]
     network.round_biases(scales)
     return Trained(size, real.eval(), network.eval(), scales)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 #: Added to each input's variance. Without it, weights grow large to cancel one another, and round badly.
-DAMPING = 1e-3
+_DAMPING = 3e-3
 
 
 class Surgeon:
@@ -38,7 +38,9 @@ class Surgeon:
         self._invert()
 
     def _damped(self) -> Tensor:
-        return self.covariance + torch.diag(nn.functional.pad(torch.full((len(self.covariance) - 1,), DAMPING), (0, 1)))
+        return self.covariance + torch.diag(
+            nn.functional.pad(torch.full((len(self.covariance) - 1,), _DAMPING), (0, 1))
+        )
 
     def _invert(self, shared: bool = True) -> None:
         """Packs each neuron's free columns to the left. A dense layer needs only one inverse for all."""

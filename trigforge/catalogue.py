@@ -15,12 +15,15 @@ class Entry:
     small: Mapping[str, object] | None = None
 
 
+#: Three channels in turn, with narrow numbers.
+_FEW_BITS = {"clock_mhz": 120, "weight_bits": 6, "internal_bits": 7, "io_bits": 8, "crossings": 30}
+
 CATALOGUE = {
     "mvau": Entry(
         "trigforge.nn.seeded:Mvau",
         "One folded matrix-vector layer (random weights)",
         default=True,
-        small={"input_size": 35, "output_size": 11, "pe": 3, "simd": 2},
+        small={"input_size": 50, "output_size": 11, "pe": 3, "simd": 3},
     ),
     "mlp": Entry(
         "trigforge.nn.seeded:Mlp",
@@ -43,11 +46,13 @@ CATALOGUE = {
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
     ),
-    "lar-cnn2": Entry("trigforge.lar.designs:Cnn2", "Calorimeter: two convolutions", small={"crossings": 40}),
+    "lar-cnn2": Entry("trigforge.lar.designs:Cnn2", "Calorimeter: two convolutions"),
     "lar-cnn3": Entry("trigforge.lar.designs:Cnn3", "Calorimeter: tagger and one convolution"),
-    "lar-cnn4": Entry("trigforge.lar.designs:Cnn4", "Calorimeter: tagger and two convolutions", default=True),
+    "lar-cnn4": Entry(
+        "trigforge.lar.designs:Cnn4", "Calorimeter: tagger and two convolutions", default=True, small=_FEW_BITS
+    ),
     "lar-rnn": Entry(
-        "trigforge.lar.designs:Rnn", "Calorimeter: RNN on a sliding window", default=True, small={"crossings": 40}
+        "trigforge.lar.designs:Rnn", "Calorimeter: RNN on a sliding window", default=True, small=_FEW_BITS
     ),
     "lar-lstm": Entry("trigforge.lar.designs:Lstm", "Calorimeter: LSTM as a single cell"),
     "lar-lstm-window": Entry("trigforge.lar.designs:LstmWindow", "Calorimeter: LSTM on a sliding window"),

@@ -1,0 +1,1 @@
+"""The shell that makes any stream kernel a Vitis RTL kernel, with its buffers in memory."""

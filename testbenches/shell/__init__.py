@@ -1,0 +1,1 @@
+"""The host and the memory of a kernel in its Vitis shell."""

@@ -16,12 +16,12 @@ from trigforge.testbenches.tracking.radius_stimuli import track_points
 CYCLES = {"bucket-friendly": 1_500_000, "plain": 6_000_000}
 
 
-def _made_up(count: int) -> Ints:
+def made_up(count: int) -> Ints:
     """Our own simulation: tracks of ten points, at one density whatever their number."""
     return track_points(np.random.default_rng(0), count, 12, radius=16, extent=3.2 * count ** (1 / 3))
 
 
-def _overlaid(points: Ints, count: int) -> Ints:
+def overlaid(points: Ints, count: int) -> Ints:
     """Copies of a real event, each point moved a little. The copies fill the same space, so they are denser."""
     copies = np.resize(points, (count, points.shape[1]))
     return copies + np.random.default_rng(0).integers(-3, 4, copies.shape) * (points.std(axis=0) > 10)
@@ -63,10 +63,10 @@ def figures() -> Iterator[Figure]:
         at_17 = yield from _event(name, points, 17)
         yield Figure("  cycles over radius 16's", at_17.report["cycles"] / at_16.report["cycles"], "x", at_most=1.3)
         # With nearly six times the pairs of a real event, this has no goal for its time.
-        yield from _event(f"{name} overlaid to 300,000 points", _overlaid(points, 300_000), 16)
+        yield from _event(f"{name} overlaid to 300,000 points", overlaid(points, 300_000), 16)
 
-    tenth = yield from _event("30,000 made-up points", _made_up(30_000), 16)
-    whole = yield from _event("300,000 made-up points", _made_up(300_000), 16)
+    tenth = yield from _event("30,000 made-up points", made_up(30_000), 16)
+    whole = yield from _event("300,000 made-up points", made_up(300_000), 16)
     yield Figure("Ten times the points: cycles", whole.report["cycles"] / tenth.report["cycles"], "x", at_most=12)
     yield Figure("  file to verdict", whole.seconds / tenth.seconds, "x", at_most=12)
     yield Figure("  peak memory", whole.peak_gb / tenth.peak_gb, "x", at_most=12)

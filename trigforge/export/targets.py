@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trigforge.devices import DEVICES
 from trigforge.export.bundle import Bundle, Files
+from trigforge.export.vitis import vitis
 from trigforge.hdl_gen.ports import CLOCK
 
 
@@ -52,5 +53,6 @@ def quartus(bundle: Bundle, testbench: list[str]) -> Project:
 TARGETS: dict[str, Callable[[Bundle, list[str]], Project]] = {
     "generic": generic,
     "vivado": vivado,
+    "vitis": lambda bundle, testbench: Project(*vitis(bundle)),
     "quartus": quartus,
 }

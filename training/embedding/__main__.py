@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training.embedding", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of training steps")
-    parser.add_argument("--events", type=int, default=24, help="how many events to train on")
+    parser.add_argument("--events", type=int, default=16, help="how many events to train on")
     parser.add_argument("--out", type=Path, default=evaluation.WEIGHTS, help="a folder; the package's by default")
     arguments = parser.parse_args()
     if arguments.seed < 0 or arguments.events < 1:

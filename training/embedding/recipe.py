@@ -111,7 +111,7 @@ class Trainer:
 def train(tracks: Tracks, seed: int, effort: float) -> Iterator[Trained]:
     torch.manual_seed(seed)
     trainer = start(tracks, effort)
-    trainer.run("dense", 5000, (1, 0.8), (0.35, 0.35))
+    trainer.run("dense", 2500, (1, 0.8), (0.35, 0.35))
     pruning.limit_fan_in(trainer.surgeons, FAN_IN)
     for size in SIZES:
         thin(trainer, size)
@@ -133,11 +133,11 @@ def thin(trainer: Trainer, size: Size) -> None:
     def prune(done: float) -> None:
         pruning.prune(trainer.surgeons, size.weights + round(surplus * (1 - done) ** 2))
 
-    trainer.run(f"{size.name}, pruning", 6000, (0.8, 0.6), (0.35, 0.3), prune)
+    trainer.run(f"{size.name}, pruning", 2500, (0.8, 0.6), (0.35, 0.3), prune)
 
 
 def finish(trainer: Trainer, size: Size) -> Trained:
-    trainer.run(f"{size.name}, settling", 4000, (0.6, 0.02), (0.3, 0.25))
+    trainer.run(f"{size.name}, settling", 2000, (0.6, 0.02), (0.3, 0.25))
     real = copy.deepcopy(trainer.network)
 
     for layer in trainer.network.layers[:-1]:
@@ -157,7 +157,7 @@ def finish(trainer: Trainer, size: Size) -> Trained:
             if done >= last:
                 network.quantise_weights(index, grids[index].scales)
 
-    trainer.run(f"{size.name}, quantised", 5000, (0.2, 0.015), (0.25, 0.25), round_weights)
+    trainer.run(f"{size.name}, quantised", 2500, (0.2, 0.015), (0.25, 0.25), round_weights)
     scales = [grids[index].scales for index in range(len(grids))]
     network.round_biases(scales)
     return Trained(size, real.eval(), network.eval(), scales)

@@ -1,17 +1,14 @@
 """The engines, a published model from file to verdict, and the dense embedding network."""
 
-import os
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 import trigforge
-from benchmarks.measure import Figure, outside_data, time_sim
-from trigforge.testbenches.cache import cache_root
+from benchmarks.measure import Figure, cold_cache, outside_data, time_sim
 
 EMBEDDING = {"shape": "3-512-512-512-512-12", "activation_bits": "6-4-4-4-6-6", "weight_bits": "6-4-4-4-6", "ii": 192}
 
@@ -41,14 +38,10 @@ def _engines() -> Iterator[Figure]:
 def _published_model(model: Path) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, rng = Path(scratch), np.random.default_rng(0)
-        # A cache that has the tools and the runtime, and nothing of this model.
-        for kept in ("tools", "runtime"):
-            if (cache_root() / kept).exists():
-                (folder / kept).symlink_to(cache_root() / kept)
         for rows in (1_000, 100_000):
             pixels = rng.integers(0, 256, (rows, 1, 28, 28), np.uint8)
             np.savez(folder / f"{rows}.npz", x=pixels / np.float32(255))
-        with mock.patch.dict(os.environ, TRIGFORGE_CACHE=scratch):
+        with cold_cache():
             first, again, long = (
                 time_sim(model, "--input", folder / f"{rows}.npz") for rows in (1_000, 1_000, 100_000)
             )

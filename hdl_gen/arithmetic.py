@@ -4,12 +4,14 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import mul
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Format
 from trigforge.hdl_gen.costs import MULTIPLIER, adder_cost
 from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of, ready
+from trigforge.hdl_gen.resources import multiplier
 
 #: The signed widths of a DSP48E2's two ports.
 WIDE_PORT, NARROW_PORT = 27, 18
@@ -22,8 +24,8 @@ class Addend:
     operand: Operand
     negative: bool = False
     carry: Term | None = None
-    #: What each adder on its way costs beyond the usual.
-    surcharge: int = 0
+    #: It counts 2 to this power times. One that is shifted has no carry.
+    shift: int = 0
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
@@ -46,6 +48,14 @@ def resized(value: Value, width: int) -> Value:
     if len(value) >= width:
         return value[:width]
     return Cat(value, (value[-1] if value.shape().signed else Const(0, 1)).replicate(width - len(value)))
+
+
+def chosen(values: Sequence[Value], index: Value) -> Value:
+    """`values[index]` from a tree of two-way choices, which Yosys packs four to a LUT. Any other index gives junk."""
+    for bit in index:
+        pairs = zip(values[::2], values[1::2], strict=False)
+        values = [*(Mux(bit, odd, even) for even, odd in pairs), *values[len(values) // 2 * 2 :]]
+    return values[0]
 
 
 def signed_width(values: Format) -> int:
@@ -99,9 +109,9 @@ def products(p: Pipeline, name: str, a: Operand, b: Operand) -> list[Addend]:
     addends, rights = [], list(pieces(b, port_b))
     for cut_a, left in pieces(a, port_a):
         for cut_b, right in rights:
-            product = p.op(name, MULTIPLIER, format_of(left) * format_of(right), lambda x, y: x * y, left, right)
+            product = p.op(name, MULTIPLIER, format_of(left) * format_of(right), mul, left, right, luts=0)
+            p.parts += multiplier(format_of(left).width, format_of(right).width)
             addends.append(Addend(shifted(p, f"{name}_placed", product, cut_a + cut_b)))
-    p.multipliers += len(addends)
     return addends
 
 
@@ -126,26 +136,35 @@ def add(a: Value, b: Value, carry: Value | None = None, *, width: int) -> Value:
     return (left + right)[:width] if carry is None else (Cat(carry, left) + Cat(carry, right))[1:-1]
 
 
-def _subtract(a: Value, b: Value, *, width: int) -> Value:
-    return (resized(a, width) - resized(b, width))[:width]
+def _placed(addend: Addend, low: int) -> Format:
+    """Its operand's values, in units of 2 to the power `low`."""
+    values, shift = format_of(addend.operand), addend.shift - low
+    return Format(values.lo << shift, values.hi << shift) if shift else values
 
 
 def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> Addend:
-    def wrapped(values: Format) -> Format:
-        return Format.of_bits(bits, signed=True) if bits and signed_width(values) > bits else values
-
     if a.negative and not b.negative:
         a, b = b, a
-    left, right, surcharge = format_of(a.operand), format_of(b.operand), max(a.surcharge, b.surcharge)
-    if a.negative != b.negative:
-        result = wrapped(left + Format(-right.hi, -right.lo))
-        cost, build = adder_cost(result.width) + surcharge, partial(_subtract, width=result.width)
-        return Addend(p.op(name, cost, result, build, a.operand, b.operand), False, a.carry, surcharge)
-    carries = [carry for carry in (a.carry, b.carry) if carry]
-    result = wrapped(left + right + Format(0, int(bool(carries))))
-    cost, build = adder_cost(result.width + bool(carries)) + surcharge, partial(add, width=result.width)
-    summed = p.op(name, cost, result, build, a.operand, b.operand, *carries[:1])
-    return Addend(summed, a.negative, carries[1] if carries[1:] else None, surcharge)
+    low, subtracts = min(a.shift, b.shift), a.negative != b.negative
+    left, right = _placed(a, low), _placed(b, low)
+    carries = [] if subtracts else [carry for carry in (a.carry, b.carry) if carry]
+    result = left + (Format(-right.hi, -right.lo) if subtracts else right + Format(0, int(bool(carries))))
+    if bits and signed_width(result) > bits - low > 0:
+        result = Format.of_bits(bits - low, signed=True)
+    width, unsigned = result.width, not (left.signed or right.signed)
+
+    def build(x: Value, y: Value, *carry: Value) -> Value:
+        x, y = (value.shift_left(each.shift - low) if each.shift > low else value for value, each in ((x, a), (y, b)))
+        if subtracts:
+            return (x - y if unsigned else resized(x, width) - resized(y, width))[:width]
+        return (x + y)[:width] if unsigned and not carry else add(x, y, *carry, width=width)
+
+    # Where only one of two unsigned operands has a bit, the carry chain needs no LUT.
+    overlap = (min(left.width, right.width) if unsigned and not subtracts else width) - abs(a.shift - b.shift)
+    cost = adder_cost(width + bool(carries))
+    summed = p.op(name, cost, result, build, a.operand, b.operand, *carries[:1], luts=max(overlap, 0))
+    left_over = a.carry if subtracts else carries[1] if carries[1:] else None
+    return Addend(summed, a.negative, left_over, low)
 
 
 def tree(p: Pipeline, name: str, addends: Iterable[Addend], bits: int | None = None) -> Addend:
@@ -154,8 +173,9 @@ def tree(p: Pipeline, name: str, addends: Iterable[Addend], bits: int | None = N
     If it is known to fit `bits` signed bits, no adder is wider: what wraps on the way comes right in the end.
     """
 
-    def entry(order: int, addend: Addend) -> tuple[tuple[int, int], int, int, Addend]:
-        return ready(addend.operand), format_of(addend.operand).magnitude.bit_length(), order, addend
+    def entry(order: int, addend: Addend) -> tuple[tuple[int, int], int, int, int, Addend]:
+        top = format_of(addend.operand).magnitude.bit_length() + addend.shift
+        return ready(addend.operand), top, addend.shift, order, addend
 
     wanted = [addend for addend in addends if addend.operand != 0] or [Addend(0)]
     heap = sorted(entry(order, addend) for order, addend in enumerate(wanted))
@@ -169,7 +189,11 @@ def total(p: Pipeline, name: str, addends: Iterable[Addend], result: Format | No
     """The sum of addends that have no carries, which may be known to lie in `result`."""
     bits = None if result is None else signed_width(result)
     summed = tree(p, f"{name}_", addends, bits)
-    operand = (_merged(p, f"{name}_negated", Addend(0), summed, bits) if summed.negative else summed).operand
+    if summed.negative:
+        summed = _merged(p, f"{name}_negated", Addend(0, shift=summed.shift), summed, bits)
+    operand = shifted(p, f"{name}_placed", summed.operand, summed.shift)
+    if isinstance(operand, Term) and result in (None, operand.format):
+        return operand
     return p.op(name, 0, result or format_of(operand), lambda value: value, operand)
 
 

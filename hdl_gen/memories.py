@@ -11,6 +11,8 @@ from trigforge.golden.formats import Format
 
 #: A ROM that one LUT a bit cannot hold goes into block RAM: as logic it would be several LUTs deep.
 LUT_WORDS = 64
+#: One with a whole cycle to itself may take two LUTs a bit, which is far less of a device than a block RAM is.
+FOLDED_LUT_WORDS = 128
 
 
 def shape_of(values: Format) -> Shape:
@@ -57,7 +59,9 @@ class Ram(wiring.Component):
         )
 
 
-def read_rom(m: Module, name: str, address: Value, rows: Sequence[Sequence[int]]) -> list[Value]:
+def read_rom(
+    m: Module, name: str, address: Value, rows: Sequence[Sequence[int]], lut_words: int = LUT_WORDS
+) -> list[Value]:
     """The columns of `rows[address]`, one cycle later.
 
     Each column is as wide as its own values need, and one that never changes is a constant that takes no storage.
@@ -72,7 +76,7 @@ def read_rom(m: Module, name: str, address: Value, rows: Sequence[Sequence[int]]
             words = [word | (value & mask) << width for word, value in zip(words, column, strict=True)]
             width += values.width
     if width:
-        style = {"rom_style": "block"} if len(words) > LUT_WORDS else {}
+        style = {"rom_style": "block"} if len(words) > lut_words else {}
         m.submodules[name] = rom = memory.Memory(shape=width, depth=len(words), init=words, attrs=style)
         port = rom.read_port()
         m.d.comb += port.addr.eq(address)

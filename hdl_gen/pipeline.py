@@ -2,11 +2,13 @@
 
 Each value knows the cycle on which it is there and the path cost behind it. An operation starts as soon as its
 operands allow, and early operands wait in registers. With no module, a pipeline builds nothing and only keeps time, so
-a planner learns a latency from the very code that makes the circuit.
+a planner learns a latency and an estimate of resources from the very code that makes the circuit.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Const, Module, Signal, Value
@@ -14,6 +16,7 @@ from amaranth import Const, Module, Signal, Value
 from trigforge.golden.formats import Format
 from trigforge.hdl_gen.costs import LEAST_BUDGET, RAM_READ
 from trigforge.hdl_gen.memories import shape_of
+from trigforge.hdl_gen.resources import Resources, delay_line
 
 BIT = Format(0, 1)
 
@@ -30,6 +33,8 @@ class Term:
     #: Whether `value` is still an expression, which Amaranth would build again at each use.
     loose: bool = False
     later: "Term | None" = field(default=None, repr=False)
+    #: The term of which this one is a delayed copy.
+    head: "Term | None" = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -58,19 +63,35 @@ def ready(operand: Operand) -> tuple[int, int]:
 class Pipeline:
     def __init__(self, m: Module | None = None, budget: int = LEAST_BUDGET) -> None:
         self.m, self.budget = m, budget
-        self.multipliers = 0
+        #: Estimates of all but the registers: the LUTs of operations, and multipliers and memories.
+        self.luts, self.parts = 0, Resources()
+        #: For each value that waits, by the term at the head of its registers: how far along them it is read.
+        self._taps: dict[Term, set[int]] = {}
         self._looked_up: dict[tuple[Lookup, int], Term] = {}
+
+    @property
+    def resources(self) -> Resources:
+        """An estimate."""
+        waits = Counter(
+            (head.format.width, after - before)
+            for head, taps in self._taps.items()
+            for before, after in pairwise(sorted(taps))
+        )
+        return sum((delay_line(*wait) * count for wait, count in waits.items()), self.parts + Resources(lut=self.luts))
 
     def at(self, term: Term, cycle: int) -> Term:
         """`term` on a later cycle. All who wait for one term share its registers."""
         assert cycle >= term.cycle, f"{term.name} comes on cycle {term.cycle}, not {cycle}"
+        if cycle > term.cycle:
+            head = term.head or term
+            self._taps.setdefault(head, {0}).add(cycle - head.cycle)
         while term.cycle < cycle:
             if term.later is None:
                 register = None
                 if self.m is not None:
                     register = Signal(shape_of(term.format), name=f"{term.name}_c{term.cycle + 1}", reset_less=True)
                     self.m.d.sync += register.eq(term.value)
-                term.later = Term(register, term.format, term.cycle + 1, 0, term.name)
+                term.later = Term(register, term.format, term.cycle + 1, 0, term.name, head=head)
             term = term.later
         return term
 
@@ -91,8 +112,17 @@ class Pipeline:
             term.value, term.loose = wire, False
         return term.value
 
-    def op(self, name: str, cost: int, result: Format, build: Callable[..., Any], *operands: Operand) -> Term:
-        """`build(*operands)`, which costs `cost` and lies in `result`."""
+    def op(
+        self,
+        name: str,
+        cost: int,
+        result: Format,
+        build: Callable[..., Any],
+        *operands: Operand,
+        luts: int | None = None,
+    ) -> Term:
+        """`build(*operands)`, which costs `cost`, lies in `result`, and by default takes a LUT for each bit of that."""
+        self.luts += result.width * bool(cost) if luts is None else luts
         cycle, behind = max(map(ready, operands))
         if behind and behind + cost > self.budget:
             cycle += 1

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from trigforge.golden.formats import Format, Ints, dtype_for
 
 Values = NDArray[Any]
+#: A sparse product takes about this many times as long for each weight, and no small one is worth it.
+SPARSE_GAIN, SPARSE_LEAST = 8, 2048
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,30 @@ class Dense:
         wide = self.weights.astype(dtype_for(Format.covering(self.weights).magnitude * self.weights.shape[1]))
         return np.maximum(wide, 0).sum(axis=1).astype(object), np.minimum(wide, 0).sum(axis=1).astype(object)
 
+    @cached_property
+    def row_counts(self) -> Ints:
+        """How many of each row's weights are not zero."""
+        return np.count_nonzero(self.weights, axis=1)
+
+    @cached_property
+    def _matrices(self) -> dict[DTypeLike, Any]:
+        return {}
+
+    def _matrix(self, work: DTypeLike) -> Any:
+        """The weights in the type `work`, and without their zeros if that is worth the wait for scipy."""
+        if work not in self._matrices:
+            self._matrices[work] = matrix = self.weights.astype(work)
+            if matrix.dtype.kind == "f" and matrix.size > SPARSE_GAIN * max(self.row_counts.sum(), SPARSE_LEAST):
+                from scipy.sparse import csr_array
+
+                self._matrices[work] = csr_array(matrix)
+        return self._matrices[work]
+
+    def reaches(self, x: Format) -> tuple[Ints, Ints]:
+        """The least and the greatest value of each output, with the layer's own weights."""
+        (rising, falling), bias = self._sums, self.bias.astype(object)
+        return rising * x.lo + falling * x.hi + bias, rising * x.hi + falling * x.lo + bias
+
     def result(self, inputs: Sequence[Vector]) -> Vector:
         count = self.weights.shape[1]
         if [vector.size for vector in inputs] != [count]:
@@ -62,8 +88,7 @@ class Dense:
         if self.loadable:
             reach = x * self.loadable.weights * Format(count, count) + self.loadable.bias
         else:
-            (rising, falling), bias = self._sums, self.bias.astype(object)
-            reach = Format.covering(rising * x.lo + falling * x.hi + bias, rising * x.hi + falling * x.lo + bias)
+            reach = Format.covering(*self.reaches(x))
         return Vector(len(self.weights), reach, inputs[0].length)
 
     def apply(self, values: Sequence[Ints], inputs: Sequence[Vector], loaded: tuple[Ints, Ints] | None = None) -> Ints:
@@ -76,8 +101,12 @@ class Dense:
         reach = (heaviest + 1) * (inputs[0].format.magnitude + 1)
         # Floating point is many times faster, and exact while every partial sum is an integer that it can hold.
         work = np.float32 if reach <= 1 << 24 else np.float64 if reach <= 1 << 53 else dtype_for(reach)
-        whole, columns = dtype_for(reach + bias_reach), weights.swapaxes(-1, -2).astype(work)
-        products = (x if loaded else x.reshape(-1, x.shape[-1])).astype(work) @ columns
+        whole = dtype_for(reach + bias_reach)
+        if loaded:
+            products = x.astype(work) @ weights.swapaxes(-1, -2).astype(work)
+        else:
+            # With each element's values together in memory, a weight is applied to all the rows at a stroke.
+            products = (self._matrix(work) @ x.reshape(-1, x.shape[-1]).T.astype(work, order="C")).T
         sums = products.astype(dtype_for(reach), copy=False).astype(whole, copy=False).reshape(*x.shape[:-1], -1)
         return sums + bias[..., None, :].astype(whole)
 

@@ -3,7 +3,7 @@
 Each maps rows of integers, one channel a column, into its `format`, and counts the values that did not fit there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from trigforge.golden.formats import Format, Ints, dtype_for
 from trigforge.golden.rounding import Overflow, Rounding, divide, fit
+
+#: The numbers of some of a step's channels.
+Channels = Ints | list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,10 @@ class Scale:
     @property
     def channels(self) -> int:
         return len(self.gain)
+
+    def of(self, channels: Channels) -> "Scale":
+        clip = None if self.clip is None else self.clip[:, channels]
+        return replace(self, gain=self.gain[channels], bias=self.bias[channels], clip=clip)
 
     @property
     def shifts_only(self) -> bool:
@@ -110,6 +117,10 @@ class Thresholds:
     def channels(self) -> int:
         return len(self.flip)
 
+    def of(self, channels: Channels) -> "Thresholds":
+        limits = None if self.limits is None else self.limits[:, channels]
+        return replace(self, levels=self.levels[channels], flip=self.flip[channels], limits=limits)
+
     @property
     def form(self) -> str:
         return "thresholds"
@@ -142,6 +153,9 @@ class Table:
     @property
     def channels(self) -> None:
         """One table serves them all."""
+
+    def of(self, channels: Channels) -> "Table":
+        return self
 
     @property
     def form(self) -> str:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import pairwise
 
 from trigforge.golden.nn.graph import Network
-from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, store_name
+from trigforge.hdl_gen.nn.plan import Folding, link_name, store_name
 from trigforge.hdl_gen.nn.timetable import Cycles, Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
+from trigforge.hdl_gen.nn.unrolled_plan import chains
 
 
 def nearest(start: int, known: int, holds: Callable[[int], bool]) -> int:
@@ -66,16 +68,22 @@ class _Sizer:
         self.depths[name] = min(most, self.table.filled(name))
 
 
-def size_fifos(network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable) -> Plan:
+def size_fifos(
+    network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable
+) -> tuple[dict[str, int], Timetable]:
     """Shrinks one FIFO after another, from no limit as in `simulation`, as far as it costs no cycle of `table`."""
+    # Within a chain of unrolled layers there is nothing to size.
+    pairs = [pair for chain in chains(network, foldings).values() for pair in pairwise(f.layer.name for f in chain)]
+    absent = {name: 0 for before, after in pairs for name in (before, link_name(after, 0))}
     links: dict[str, bool] = {}
     for name, folding in foldings.items():
         for way, source in enumerate(folding.sources):
             # Forks and joins lengthen the paths of valid and ready, so a FIFO always cuts those.
             forked = len(network.readers(source)) + (source == network.output) > 1
-            links[link_name(name, way)] = forked or len(folding.inputs) > 1
+            if link_name(name, way) not in absent:
+                links[link_name(name, way)] = forked or len(folding.inputs) > 1
     # What must be buffered ends up in what is shrunk last, and a window's ring holds each value only once.
-    names = [*links, *foldings, *(name for name in map(store_name, foldings) if name in table.freed)]
+    names = [*links, *(name for name in (*foldings, *map(store_name, foldings)) if name in table.freed)]
     sizer = _Sizer(network, foldings, simulation, table)
 
     # A link with no FIFO at all is a cycle shorter, so that is tried everywhere before any depth is settled.
@@ -88,5 +96,4 @@ def size_fifos(network: Network, foldings: Mapping[str, Folding], simulation: Si
             sizer.shrink(name)
             if sizer.depths[name] == 1 and not links.get(name, True):
                 sizer.keeps(name, 0)
-    depths, table = {name: sizer.depths[name] for name in names}, sizer.table
-    return Plan(network, dict(foldings), depths, table.ii, table.schedule, table.drain)
+    return {name: sizer.depths[name] for name in names} | absent, sizer.table

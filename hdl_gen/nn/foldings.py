@@ -1,29 +1,55 @@
 """Chooses how each layer is folded, given the cycles that it may take for a frame."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import groups
+from trigforge.hdl_gen.costs import LEAST_BUDGET
+from trigforge.hdl_gen.nn.estimates import converter, layer_resources, unrolled_guess
 from trigforge.hdl_gen.nn.packing import Packing, choose_packing
 from trigforge.hdl_gen.nn.plan import Folding, sources_of
+from trigforge.hdl_gen.nn.sparse_plan import sparse_options
+from trigforge.hdl_gen.nn.trimming import is_sparse
+from trigforge.hdl_gen.nn.unrolled_plan import UnrolledFolding
+from trigforge.hdl_gen.resources import Resources, fifo
 from trigforge.hdl_gen.vectors import beats_for
+
+Form = Literal["auto", "dense", "sparse", "unrolled"]
+#: Of the sparse foldings with the fewest multipliers, this many are estimated.
+_SPARSE_TRIED = 12
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the planner is told."""
+
+    #: Whether several MACs may share a DSP.
+    pack: bool = True
+    #: The PE and SIMD of some layers. A dense one of them takes the plain folded form.
+    fixed: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    form: Form = "auto"
+    #: The most that a path through an unrolled layer may cost.
+    budget: int = LEAST_BUDGET
 
 
 class Folder:
-    """The foldings of one network's layers. `fixed` sets the PE and SIMD of some."""
+    """The foldings of one network's layers."""
 
-    def __init__(self, network: Network, pack: bool, fixed: Mapping[str, tuple[int, int]]) -> None:
-        self.network = network
-        self.unfolded = {layer.name: _unfolded(network, layer, pack) for layer in network.layers}
+    def __init__(self, network: Network, choices: Choices) -> None:
+        self.network, self.choices, fixed = network, choices, choices.fixed
+        self.unfolded = {layer.name: _unfolded(network, layer, choices.pack) for layer in network.layers}
         self.fixed = {name: _fixed(self.unfolded[name], *fixed[name]) for name in self.unfolded if name in fixed}
         #: The layers that lie in a recurrence.
         self.looped = {layer.name for group in groups(network.layers) if group[1:] for layer in group}
         # A folding works out its pipeline's delay only once, so each is kept.
         self._made: dict[tuple[str, int, int], Folding] = {}
+        self._best: dict[tuple[str, int, int | None], Folding] = {}
+        self._unrolled: dict[str, tuple[UnrolledFolding, Resources]] = {}
 
     def fold(self, budgets: Mapping[str, int]) -> dict[str, Folding]:
         """The cheapest folding of each layer within its budget of cycles a frame, or its fastest if there is none."""
@@ -39,7 +65,10 @@ class Folder:
         for name, unfolded in free.items():
             cycles = max(budgets[name] // unfolded.length, 1)
             if unfolded.packing:
-                chosen[name] = self._cheapest(unfolded, cycles)
+                given = next((chosen[source].pe for source in unfolded.sources if source in chosen), None)
+                if (key := (name, cycles, given)) not in self._best:
+                    self._best[key] = self._cheapest_form(unfolded, cycles, given)
+                chosen[name] = self._best[key]
             elif not isinstance(unfolded.layer.op, Concat | Previous | Window):
                 chosen[name] = self._with(unfolded, max(beats_for(unfolded.pe, cycles), arriving(unfolded)))
         for name, unfolded in free.items():
@@ -63,6 +92,35 @@ class Folder:
         if key not in self._made:
             self._made[key] = replace(unfolded, pe=pe, simd=key[2])
         return self._made[key]
+
+    def _cheapest_form(self, unfolded: Folding, cycles: int, given: int | None) -> Folding:
+        """`given` is the lanes in which its input is made, if that is known."""
+        name, (x,), form = unfolded.layer.name, unfolded.inputs, self.choices.form
+        plain = self._cheapest(unfolded, cycles)
+        # In a recurrence latency counts, and the plain form starts on a vector's first beat.
+        if form == "dense" or (form == "auto" and name in self.looped):
+            return plain
+        if name not in self._unrolled:
+            layer, sums = unfolded.layer, unfolded.sums
+            whole = UnrolledFolding(layer, (x,), sums, sums.size, x.size, None, self.choices.budget)
+            self._unrolled[name] = whole, unrolled_guess(unfolded)
+        unrolled, guess = self._unrolled[name]
+
+        def area(option: Folding) -> float:
+            """With what it takes to give it its inputs, and to hand on its outputs."""
+            entry = converter(x.format, given or beats_for(x.size, cycles), option.simd)
+            leaving = converter(option.output, option.pe, beats_for(option.sums.size, cycles))
+            own = guess if option is unrolled else layer_resources(option)
+            return (own + entry + fifo(option.pe * option.output.width, 2) + leaving).area
+
+        options: list[Folding] = []
+        if form == "sparse" or (form == "auto" and is_sparse(unfolded.dense)):
+            least = beats_for(x.size, cycles)
+            sparse = sparse_options(unfolded, cycles, {least, max(given or least, least)})
+            options += sorted(sparse, key=lambda f: (f.macs + f.pe, f.beats, f.simd))[:_SPARSE_TRIED]
+        if form == "auto":
+            options += [plain, unrolled]
+        return unrolled if form == "unrolled" else min(options, key=area, default=plain)
 
     def _cheapest(self, unfolded: Folding, cycles: int) -> Folding:
         outputs, inputs = unfolded.pe, unfolded.simd

@@ -18,6 +18,7 @@ from trigforge.golden.formats import Format, Ints
 from trigforge.hdl_gen.memories import Ram, shape_of
 from trigforge.hdl_gen.pipeline import Lookup
 from trigforge.hdl_gen.registers import Registers, Setting, addresses
+from trigforge.hdl_gen.resources import Resources, ram
 
 WORD_BITS = 32
 #: The most weights in one RAM or one register, whose widths have a limit.
@@ -92,6 +93,11 @@ class WeightStore:
         self._wanted[cycle][key] = weight = Signal(shape_of(self.formats[key]), name=label)
         return weight
 
+    def resources(self, channels: int) -> Resources:
+        """An estimate: the staging chain, the RAMs and the registers."""
+        bits = sum(values.width for values in self.formats.values())
+        return (ram(bits, channels) + Resources(lut=70, ff=bits + 90)) * bool(bits)
+
     def build(self, m: Module, bus: wiring.PureInterface, channels: int, channel: Callable[[int], Value]) -> None:
         """Call it once the datapath is made. `channel(cycle)` is the channel that is on that cycle of the pipeline."""
         m.submodules.registers = registers = Registers(SETTINGS)
@@ -102,13 +108,13 @@ class WeightStore:
             for start in range(0, len(keys), RAM_WEIGHTS):
                 group = keys[start : start + RAM_WEIGHTS]
                 word = Cat(staged[key] for key in group)
-                m.submodules[f"weights{cycle}_{start}"] = ram = Ram(len(word), channels)
+                m.submodules[f"weights{cycle}_{start}"] = memory = Ram(len(word), channels)
                 m.d.comb += [
-                    ram.write_enable.eq(registers.written.commit & (registers.values.commit < channels)),
-                    ram.write_address.eq(registers.values.commit),
-                    ram.write_data.eq(word),
-                    ram.read_address.eq(channel(cycle - 1)),
-                    Cat(wanted[key] for key in group).eq(ram.read_data),
+                    memory.write_enable.eq(registers.written.commit & (registers.values.commit < channels)),
+                    memory.write_address.eq(registers.values.commit),
+                    memory.write_data.eq(word),
+                    memory.read_address.eq(channel(cycle - 1)),
+                    Cat(wanted[key] for key in group).eq(memory.read_data),
                 ]
 
     def _stage(self, m: Module, registers: Registers) -> dict[Key, Value]:

@@ -4,7 +4,6 @@ import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Ints
-from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.arithmetic import Addend, add, delayed, resized, tree, wire
 from trigforge.hdl_gen.memories import Ram, read_rom, shape_of
 from trigforge.hdl_gen.nn.packing import Packing
@@ -27,9 +26,9 @@ class Mvau(Stage):
     """
 
     def __init__(self, folding: Folding, depth: int) -> None:
-        assert folding.packing and isinstance(folding.layer.op, Dense)
+        assert folding.packing
         self.packing: Packing = folding.packing
-        self.dense: Dense = folding.layer.op
+        self.dense = folding.dense
         super().__init__(folding, depth)
 
     def sums(self, m: Module, p: Pipeline) -> list[Term]:

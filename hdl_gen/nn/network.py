@@ -9,8 +9,12 @@ from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.combiner import Combiner, Concatenator
 from trigforge.hdl_gen.nn.mvau import Mvau
 from trigforge.hdl_gen.nn.plan import Plan, link_name, store_name
+from trigforge.hdl_gen.nn.sparse import SparseMvau
+from trigforge.hdl_gen.nn.sparse_plan import SparseFolding
 from trigforge.hdl_gen.nn.stage import Stage
 from trigforge.hdl_gen.nn.state import State
+from trigforge.hdl_gen.nn.unrolled_chain import UnrolledChain
+from trigforge.hdl_gen.nn.unrolled_plan import UnrolledFolding, chains
 from trigforge.hdl_gen.nn.window import RingWindow, ShiftWindow
 from trigforge.hdl_gen.streams import Fifo, Fork
 from trigforge.hdl_gen.vectors import Converter, Pacer, beat_layout, beats_for, in_frames
@@ -18,6 +22,8 @@ from trigforge.hdl_gen.vectors import Converter, Pacer, beat_layout, beats_for, 
 
 def _stage(plan: Plan, name: str) -> Stage:
     folding, depth = plan.foldings[name], plan.depths[name]
+    if isinstance(folding, SparseFolding):
+        return SparseMvau(folding, depth, plan.depths[store_name(name)])
     match folding.layer.op:
         case Dense():
             return Mvau(folding, depth)
@@ -50,9 +56,17 @@ class NetworkCircuit(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         plan, network = self.plan, self.plan.network
-        stages: dict[str, Stage] = {}
-        for name in plan.foldings:
-            m.submodules[name] = stages[name] = _stage(plan, name)
+        stages = {name: _stage(plan, name) for name, f in plan.foldings.items() if not isinstance(f, UnrolledFolding)}
+        for name, stage in stages.items():
+            m.submodules[name] = stage
+        inputs, outputs = (
+            {name: stage.i for name, stage in stages.items()},
+            {name: stage.o for name, stage in stages.items()},
+        )
+        for name, layers in chains(network, plan.foldings).items():
+            chain = UnrolledChain(m, layers, plan.depths[name])
+            inputs[layers[0].layer.name] = chain.i
+            outputs |= {**chain.inner, name: chain.o}
 
         beats = beats_for(network.input.size, plan.lanes(INPUT))
         m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, network.input.length or 1, plan.ii)
@@ -60,19 +74,20 @@ class NetworkCircuit(wiring.Component):
         m.d.comb += [pacer.open.eq(Cat(state.open for state in states).all())]
         m.d.comb += [state.start.eq(pacer.start) for state in states]
         wiring.connect(m, wiring.flipped(self.x), pacer.i)
-        self._distribute(m, INPUT, pacer.o, stages)
-        for name, stage in list(stages.items())[:-1]:
-            self.probes[name] = probe = stream.Signature(stage.o.payload.shape()).create(path=(name, "frames"))
-            in_frames(m, name, stage.o, probe, stage.folding.length)
-            m.d.comb += probe.ready.eq(stage.o.ready)
-            self._distribute(m, name, stage.o, stages)
-        output = self._distribute(m, network.output, stages[network.output].o, stages)
+        self._distribute(m, INPUT, pacer.o, inputs)
+        for name in list(plan.foldings)[:-1]:
+            self.probes[name] = probe = outputs[name].signature.create(path=(name, "frames"))
+            in_frames(m, name, outputs[name], probe, plan.foldings[name].length)
+            if not probe.signature.always_ready:
+                m.d.comb += probe.ready.eq(outputs[name].ready)
+                self._distribute(m, name, outputs[name], inputs)
+        output = self._distribute(m, network.output, outputs[network.output], inputs)
         in_frames(m, "y", output, self.y, plan.foldings[network.output].length)
         m.d.comb += output.ready.eq(self.y.ready)
         return m
 
     def _distribute(
-        self, m: Module, source: str, output: stream.Interface, stages: dict[str, Stage]
+        self, m: Module, source: str, output: stream.Interface, inputs: dict[str, list[stream.Interface]]
     ) -> stream.Interface:
         """Feeds the layers that read `source`. The last branch, which this returns, is the output's if it has one."""
         plan = self.plan
@@ -95,5 +110,5 @@ class NetworkCircuit(wiring.Component):
                 m.submodules[f"{link}_{kind}"] = part
                 wiring.connect(m, branch, part.i)
                 branch = part.o
-            wiring.connect(m, branch, stages[name].i[way])
+            wiring.connect(m, branch, inputs[name][way])
         return branches[-1]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from amaranth import Value
 
-from trigforge.golden.formats import Format
+from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.graph import Layer, Network
-from trigforge.golden.nn.operations import Concat, Previous, Product, Sum, Vector, Window
+from trigforge.golden.nn.operations import Concat, Dense, Previous, Product, Sum, Vector, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import product_count, tree
 from trigforge.hdl_gen.costs import LUT
@@ -16,6 +16,7 @@ from trigforge.hdl_gen.nn.elementwise import combine, combine_multipliers
 from trigforge.hdl_gen.nn.packing import Packing
 from trigforge.hdl_gen.nn.requantiser import Lane, requantise, step_multipliers
 from trigforge.hdl_gen.pipeline import Pipeline, Term
+from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.vectors import beats_for
 
 #: An MVAU reads its memories on one cycle, and holds what they give on the next.
@@ -31,8 +32,27 @@ class Folding:
     sums: Vector
     pe: int
     simd: int
-    #: For a dense layer.
+    #: For a dense layer in its plain folded form.
     packing: Packing | None
+
+    @property
+    def form(self) -> str | None:
+        """Which form of the MVAU it is, if any."""
+        return "dense" if self.packing else None
+
+    @property
+    def dense(self) -> Dense:
+        assert isinstance(self.layer.op, Dense)
+        return self.layer.op
+
+    @property
+    def nonzero(self) -> int:
+        return int(self.dense.row_counts.sum())
+
+    @property
+    def macs(self) -> int:
+        """Those of one cycle."""
+        return self.pe * self.simd if self.packing else 0
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -50,7 +70,7 @@ class Folding:
 
     def lanes(self, way: int) -> int:
         """Those of an input's beats."""
-        return self.simd if self.packing else min(self.pe, self.inputs[way].size)
+        return self.simd if self.form else min(self.pe, self.inputs[way].size)
 
     def beats_in(self, way: int) -> int:
         """The beats of a frame of one input."""
@@ -127,28 +147,43 @@ class Folding:
         assert isinstance(summed, Term)
         return p.held(summed).cycle + 1
 
+    def arriving(self, lane: Lane) -> Term:
+        """One lane's sums, in a pipeline that only keeps time."""
+        if isinstance(self.layer.op, Sum | Product):
+            return self.combined(lane.p, 0, [None] * len(self.inputs))
+        if self.packing:
+            return Term(None, self.sums.format, self.sums_cycle)
+        # What only moves values holds them for a cycle, but for a state, which has nothing to choose from.
+        return Term(None, self.sums.format, int(not isinstance(self.layer.op, Previous)))
+
     @cached_property
+    def _lane(self) -> tuple[int, Resources]:
+        lane = Lane(Pipeline(), "", 0, self.pe)
+        result = requantise(lane, self.layer.step, self.arriving(lane))
+        # A LUT clears the spare lanes on the way into the outlet.
+        return lane.p.op("", LUT, result.format, id, result, luts=0).cycle + 1, lane.p.resources
+
+    @property
     def delay(self) -> int:
         """The cycles from the last cycle of work on an output beat until it is offered."""
-        p = Pipeline()
-        if isinstance(self.layer.op, Sum | Product):
-            sums = self.combined(p, 0, [None] * len(self.inputs))
-        elif self.packing:
-            sums = Term(None, self.sums.format, self.sums_cycle)
-        else:
-            # What only moves values holds them for a cycle, but for a state, which has nothing to choose from.
-            sums = Term(None, self.sums.format, int(not isinstance(self.layer.op, Previous)))
-        result = requantise(Lane(p, "", 0, self.pe), self.layer.step, sums)
-        # A LUT clears the spare lanes on the way into the outlet.
-        return p.op("", LUT, result.format, id, result).cycle + 1
+        return self._lane[0]
+
+    @property
+    def lane_resources(self) -> Resources:
+        """An estimate for one lane, from its sums on."""
+        return self._lane[1]
 
 
 @dataclass(frozen=True)
 class Plan:
+    #: The network as it was given, which the golden model runs, and as it is built.
+    source: Network
     network: Network
+    #: For each layer in which the two differ, the outputs of the one that are those of the other.
+    kept: dict[str, Ints]
     foldings: dict[str, Folding]
     #: Of each layer's outlet, by the layer's name; of the FIFO before each of its inputs, by `link_name`; and of a
-    #: window's ring or a state's count of frames, by `store_name`.
+    #: window's ring, a state's count of frames or a sparse layer's copies, by `store_name`.
     depths: dict[str, int]
     ii: int
     #: With no stalls, beat `b` of inference `n` is offered `schedule[b] + n * ii` cycles after the first input beat.

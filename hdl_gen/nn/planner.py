@@ -1,17 +1,19 @@
-"""Finds the foldings that meet an II with the fewest multipliers."""
+"""Finds the foldings that meet an II with the least hardware."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.nn.depths import nearest, size_fifos
-from trigforge.hdl_gen.nn.foldings import Folder
+from trigforge.hdl_gen.nn.foldings import Choices, Folder
 from trigforge.hdl_gen.nn.plan import Folding, Plan
 from trigforge.hdl_gen.nn.timetable import Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
+from trigforge.hdl_gen.nn.trimming import is_sparse, trim
 from trigforge.hdl_gen.vectors import beats_for
 
 #: With no II asked for, a network gets about this many MACs a cycle, which builds in seconds.
@@ -29,22 +31,18 @@ Foldings = Mapping[str, Folding]
 Budgets = dict[str, int]
 
 
-def plan_network(
-    network: Network, ii: int | None = None, *, pack: bool = True, fixed: Mapping[str, tuple[int, int]] | None = None
-) -> Plan:
-    """The plan with the fewest multipliers that takes a whole inference every `ii` cycles or sooner.
-
-    `fixed` sets the PE and SIMD of some layers.
-    """
-    search = _Search(network, pack, fixed or {})
-    foldings = search.default() if ii is None else search.meeting(ii)
+def plan_network(network: Network, ii: int | None = None, **choices: Any) -> Plan:
+    """The cheapest plan found that takes a whole inference every `ii` cycles or sooner, under the `Choices` given."""
+    search = _Search(network, Choices(**choices))
+    trimmed, foldings = search.folder.network, search.default() if ii is None else search.meeting(ii)
     simulation = search.simulate(foldings)
-    return size_fifos(network, foldings, simulation, _quickest(simulation, foldings, ii))
+    depths, table = size_fifos(trimmed, foldings, simulation, _quickest(simulation, foldings, ii))
+    return Plan(network, trimmed, search.kept, dict(foldings), depths, table.ii, table.schedule, table.drain)
 
 
-def best_ii(network: Network, *, pack: bool = True) -> int:
+def best_ii(network: Network, **choices: Any) -> int:
     """The least II that `plan_network` accepts."""
-    return _Search(network, pack, {}).best_ii()
+    return _Search(network, Choices(**choices)).best_ii()
 
 
 def check_weights(weights: int) -> None:
@@ -53,7 +51,7 @@ def check_weights(weights: int) -> None:
 
 
 def _too_wide(foldings: Foldings) -> str | None:
-    macs = sum(folding.pe * folding.simd for folding in foldings.values() if folding.packing)
+    macs = sum(folding.macs for folding in foldings.values())
     if macs > MAX_MACS:
         return f"needs {macs:,} MACs a cycle, and the limit is {MAX_MACS:,}"
     for name, folding in foldings.items():
@@ -75,8 +73,8 @@ def _multipliers(foldings: Foldings) -> int:
     return sum(folding.multipliers for folding in foldings.values())
 
 
-def _key(foldings: Foldings) -> tuple[tuple[int, int], ...]:
-    return tuple((folding.pe, folding.simd) for folding in foldings.values())
+def _key(foldings: Foldings) -> tuple[object, ...]:
+    return tuple((folding.form, folding.pe, folding.simd, folding.macs) for folding in foldings.values())
 
 
 def _quickest(simulation: Simulation, foldings: Foldings, met: int | None = None) -> Timetable:
@@ -93,11 +91,13 @@ def _quickest(simulation: Simulation, foldings: Foldings, met: int | None = None
 class _Search:
     """Tries foldings with FIFOs of no limit."""
 
-    def __init__(self, network: Network, pack: bool, fixed: Mapping[str, tuple[int, int]]) -> None:
+    def __init__(self, network: Network, choices: Choices) -> None:
         if network.input.length is None:
             raise RefusedError("A folded circuit takes vectors and frames, and this network runs on a stream.")
         check_weights(sum(layer.op.weights.size for layer in network.layers if isinstance(layer.op, Dense)))
-        self.folder = Folder(network, pack, fixed)
+        # A PE and a SIMD that were set are for the layers as they were given.
+        trimmed, self.kept = (network, {}) if choices.fixed else trim(network)
+        self.folder = Folder(trimmed, choices)
         self._met: dict[object, bool] = {}
 
     def _evenly(self, budget: int) -> Budgets:
@@ -113,7 +113,7 @@ class _Search:
 
     def default(self) -> Foldings:
         folder = self.folder
-        macs = sum(f.pe * f.simd * f.length for f in folder.unfolded.values() if f.packing)
+        macs = sum(f.length * (f.nonzero if is_sparse(f.dense) else f.macs) for f in folder.unfolded.values() if f.form)
         budget = max(
             beats_for(max(macs, 1), DEFAULT_MACS),
             *(vector.length or 1 for vector in folder.network.vectors.values()),

@@ -15,8 +15,9 @@ from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.arithmetic import Addend, add, resized, scaled, scaling_count, shifted, total
 from trigforge.hdl_gen.costs import ADDER, LUT, RAM_READ, adder_cost
-from trigforge.hdl_gen.memories import LUT_WORDS, read_rom
+from trigforge.hdl_gen.memories import FOLDED_LUT_WORDS, LUT_WORDS, read_rom
 from trigforge.hdl_gen.pipeline import BIT, Lookup, Operand, Pipeline, Term, format_of
+from trigforge.hdl_gen.resources import rom
 
 
 def by_row(table: Ints, lanes: int) -> Ints:
@@ -39,15 +40,16 @@ class Lane:
         """The entries of this lane's channels."""
         return by_row(table, self.lanes)[:, self.index]
 
-    def rom(self, name: str, address: Value, rows: Ints) -> list[Value]:
+    def rom(self, name: str, address: Value, rows: Ints, lut_words: int = FOLDED_LUT_WORDS) -> list[Value]:
         assert self.p.m is not None
-        return read_rom(self.p.m, f"{self.name}_{name}", address, rows.tolist())
+        return read_rom(self.p.m, f"{self.name}_{name}", address, rows.tolist(), lut_words)
 
     def constant(self, name: str, table: Ints) -> Operand:
         """The entry of `table` for the channel in hand. Its format is the table's, so all lanes keep the same time."""
         values = Format.covering(table)
         if values.lo == values.hi:
             return values.lo
+        self.p.parts += rom(values.width, len(self.own(table)), FOLDED_LUT_WORDS)
         return Lookup(
             values, lambda cycle: self.rom(f"{name}{cycle}", self.row(cycle - 1), self.own(table)[:, None])[0], 1
         )
@@ -58,10 +60,24 @@ def step_multipliers(step: Step | None, sums: Format) -> int:
     return scaling_count(sums, Format.covering(step.gain)) if isinstance(step, Scale) else 0
 
 
-def requantise(lane: Lane, step: Step | None, x: Term) -> Term:
+def _nudge(step: Scale) -> int:
+    """What to add, so that dropping bits rounds up or to the nearest. Other modes depend on the sign."""
+    unit = 1 << step.shift
+    return {Rounding.CEIL: unit - 1, Rounding.HALF_EVEN: unit // 2}.get(step.rounding, 0) << step.guard
+
+
+def absorbable(step: Step | None) -> int:
+    """What a sum can add for the step of its one channel, which then needs no adder of its own."""
+    if isinstance(step, Scale) and step.shifts_only:
+        return (int(step.bias[0]) + _nudge(step)) // int(step.gain[0])
+    return 0
+
+
+def requantise(lane: Lane, step: Step | None, x: Term, absorbed: int = 0) -> Term:
+    """`x` has had `absorbed` added."""
     match step:
         case Scale():
-            return _scale(lane, step, x)
+            return _scale(lane, step, x, absorbed)
         case Thresholds():
             return _search(lane, step, x)
         case Table():
@@ -76,31 +92,57 @@ def _sign(value: Value) -> Value:
 def _nudged(value: Value, *, shift: int, mode: Rounding) -> Value:
     """`value`, plus what makes dropping its low `shift` bits round it."""
     most, half = (1 << shift) - 1, 1 << shift - 1
-    increments = {
-        Rounding.CEIL: most,
-        Rounding.UP: Mux(_sign(value), 0, most),
-        Rounding.DOWN: Mux(_sign(value), most, 0),
-        Rounding.HALF_EVEN: Mux(resized(value, shift + 1)[shift], half, half - 1),
-        Rounding.HALF_UP: Mux(_sign(value), half - 1, half),
-        Rounding.HALF_DOWN: Mux(_sign(value), half, half - 1),
-    }
-    return value + increments[mode]
+    if_negative, otherwise = {
+        Rounding.UP: (0, most),
+        Rounding.DOWN: (most, 0),
+        Rounding.HALF_UP: (half - 1, half),
+        Rounding.HALF_DOWN: (half, half - 1),
+    }[mode]
+    return value + Mux(_sign(value), if_negative, otherwise)
 
 
-def _scale(lane: Lane, step: Scale, x: Term) -> Term:
-    p, name = lane.p, lane.name
-    addends = [
-        *scaled(p, f"{name}_gained", x, lane.constant("gains", step.gain)),
-        Addend(lane.constant("biases", step.bias)),
-    ]
+def _to_even(value: Value, *, shift: int) -> Value:
+    """Drops `shift` bits of a value that has had a half added. If they are all zero it was a tie."""
+    bits = resized(value, max(len(value), shift + 2))
+    kept = Cat(bits[shift] & bits[:shift].any(), bits[shift + 1 :])
+    return kept.as_signed() if value.shape().signed else kept
+
+
+def _scale(lane: Lane, step: Scale, x: Term, absorbed: int) -> Term:
+    p, name, gain = lane.p, lane.name, step.gain.astype(object)
+    bias = step.bias.astype(object) + _nudge(step) - gain * absorbed
+    if step.shifts_only and gain[0] <= 1 << step.guard:
+        # What lies below the gain's one bit goes with the guard bits, and cannot carry.
+        bias -= bias % gain
+    addends = [*scaled(p, f"{name}_gained", x, lane.constant("gains", gain)), Addend(lane.constant("biases", bias))]
     value = shifted(p, f"{name}_guarded", total(p, f"{name}_scaled", addends), -step.guard)
-    if step.shift and step.rounding is not Rounding.FLOOR:
+    if step.shift and step.rounding is Rounding.HALF_EVEN:
+        reach = Format(format_of(value).lo >> step.shift & ~1, format_of(value).hi >> step.shift)
+        build = partial(_to_even, shift=step.shift)
+        return _fitted(lane, step, p.op(f"{name}_even", _any_cost(step.shift + 1), reach, build, value, luts=2))
+    if step.shift and step.rounding not in (Rounding.FLOOR, Rounding.CEIL):
         nudged = format_of(value) + Format(0, (1 << step.shift) - 1)
         build = partial(_nudged, shift=step.shift, mode=step.rounding)
         value = p.op(f"{name}_nudged", LUT + adder_cost(nudged.width), nudged, build, value)
-    value = shifted(p, f"{name}_rounded", value, -step.shift)
+    return _fitted(lane, step, shifted(p, f"{name}_rounded", value, -step.shift))
 
-    reach = format_of(value)
+
+def _any_cost(bits: int) -> int:
+    """Of finding whether any of so many bits is set."""
+    return LUT * (1 + (bits > 6) + (bits > 24))
+
+
+def _saturated(value: Value, *, bits: int, signed: bool) -> Value:
+    """`value`, held below 2 to the power `bits`, and from zero or from minus that. It needs no comparator."""
+    sign, wide = _sign(value), resized(value, max(len(value), bits + 1))
+    if signed:
+        over = (wide[bits:] ^ sign.replicate(len(wide) - bits)).any()
+        return Cat(Mux(over, (~sign).replicate(bits), wide[:bits]), sign).as_signed()
+    return Mux(sign, 0, Mux(wide[bits:].any(), (1 << bits) - 1, wide[:bits]))
+
+
+def _fitted(lane: Lane, step: Scale, value: Operand) -> Term:
+    p, name, reach = lane.p, lane.name, format_of(value)
     bounds = np.array([[reach.lo], [reach.hi]], object).repeat(step.channels, axis=1)
     if step.clip is not None:
         bounds = bounds.clip(*step.clip.astype(object))
@@ -108,13 +150,20 @@ def _scale(lane: Lane, step: Scale, x: Term) -> Term:
         bounds = bounds.clip(step.format.lo, step.format.hi)
     if (bounds == [[reach.lo], [reach.hi]]).all():
         return p.op(f"{name}_fitted", 0, step.format, lambda value: value, value)
+    room = Format.covering(bounds)
+    whole = Format.of_bits(room.width, signed=room.signed)
+    if (bounds == np.array([[reach.lo], [reach.hi]], object).clip(whole.lo, whole.hi)).all():
+        build = partial(_saturated, bits=room.width - room.signed, signed=room.signed)
+        cost = LUT + _any_cost(reach.width - room.width + room.signed)
+        return p.op(f"{name}_saturated", cost, step.format, build, value, luts=room.width + 1)
     low, high = lane.constant("lows", bounds[0]), lane.constant("highs", bounds[1])
 
     def clamp(value: Value, low: Value, high: Value) -> Value:
         return Mux(value < low, low, Mux(value > high, high, value))
 
     # Yosys spends up to two LUTs on a comparator's result and the choice that it makes.
-    return p.op(f"{name}_clamped", adder_cost(reach.width) + 2 * LUT, step.format, clamp, value, low, high)
+    cost, luts = adder_cost(reach.width) + 2 * LUT, reach.width + room.width
+    return p.op(f"{name}_clamped", cost, step.format, clamp, value, low, high, luts=luts)
 
 
 def _search(lane: Lane, step: Thresholds, x: Term) -> Term:
@@ -134,13 +183,16 @@ def _search(lane: Lane, step: Thresholds, x: Term) -> Term:
     history: list[Term] = []
     for bit in range(bits):
         cycle, value = x.cycle + bit, None
+        p.luts += x.format.width
+        p.parts += rom(x.format.width << bool(bit), len(flip) << max(bit - 1, 0), FOLDED_LUT_WORDS)
+        compared = p.at(x, cycle)
         if p.m is not None:
             # The newest bit comes too late to address the ROM, so the ROM gives both levels that it chooses between.
             stride, known = 1 << bits - bit, [term.value for term in history[-2:]]
             choices = levels[:, stride // 2 - 1 :: stride].reshape(-1, 2 if bit else 1)
             options = lane.rom(f"levels{bit}", Cat(known[:-1], lane.row(cycle - 1)), choices)
             level = Mux(known[-1][0], options[1], options[0]) if bit else options[0]
-            value = Cat(p.value(p.at(x, cycle)) >= level, known[-1:])
+            value = Cat(p.value(compared) >= level, known[-1:])
         history.append(p.at(Term(value, Format.of_bits(bit + 1, signed=False), cycle, name=f"{name}_found"), cycle + 1))
     return p.op(
         f"{name}_code", ADDER * bool(step.format.lo), step.format, lambda found: found + step.format.lo, history[-1]
@@ -161,7 +213,8 @@ def _look_up(lane: Lane, step: Table, x: Term) -> Term:
         # A small ROM is logic, up to four LUTs deep, on the same path.
         index = p.held(index)
     negative = p.op(f"{name}_negative", 0, BIT, _sign, x)
-    stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None])[0]
+    stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None], LUT_WORDS)[0]
+    p.parts += rom(Format.covering(step.entries).width, len(step.entries), LUT_WORDS)
     entry = Term(stored, Format.covering(step.entries), index.cycle + 1, RAM_READ, f"{name}_entry", loose=True)
 
     width = step.format.width

@@ -43,6 +43,9 @@ class Stage(wiring.Component):
         each = self.folding.sums.format
         return [Term(value, each, cycle, name=f"pe{pe}_moved", loose=True) for pe, value in enumerate(values)]
 
+    def lane(self, m: Module, p: Pipeline, pe: int) -> Lane:
+        return Lane(p, f"pe{pe}", pe, self.folding.pe, partial(self.row_after, m))
+
     def row_after(self, m: Module, cycles: int) -> Value:
         """`row`, that many cycles later."""
         while len(self._rows) <= cycles:
@@ -60,8 +63,7 @@ class Stage(wiring.Component):
         p, last = Pipeline(m), delayed(m, "last", self.row == folding.rows - 1, travel)
         in_last_beat, results = folding.sums.size - (folding.rows - 1) * folding.pe, []
         for pe, sums in enumerate(self.sums(m, p)):
-            lane = Lane(p, f"pe{pe}", pe, folding.pe, partial(self.row_after, m))
-            result = p.value(p.at(requantise(lane, folding.layer.step, sums), travel))
+            result = p.value(p.at(requantise(self.lane(m, p, pe), folding.layer.step, sums), travel))
             results.append(result if pe < in_last_beat else Mux(last, 0, result)[: len(result)])
         m.d.comb += [
             self.room.eq(outlet.room),

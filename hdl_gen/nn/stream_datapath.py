@@ -17,7 +17,7 @@ from trigforge.hdl_gen.memories import shape_of
 from trigforge.hdl_gen.nn.elementwise import combine
 from trigforge.hdl_gen.nn.loadable import WeightSet, WeightStore
 from trigforge.hdl_gen.nn.requantiser import Lane, requantise
-from trigforge.hdl_gen.nn.unrolled import constant_sums, loadable_sums
+from trigforge.hdl_gen.nn.unrolled import constant_layer, loadable_sums
 from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term, ready
 
 #: A cycle of the pipeline, and the path cost that lies behind a value on it.
@@ -45,11 +45,7 @@ class StreamDatapath:
         self._begun, self._flags = begun, dict[int, Term]()
         self.values = {INPUT: [p.at(Term(value, network.input.format, name=f"x{k}"), 1) for k, value in enumerate(x)]}
         for layer in network.layers:
-            sums = self._sums(layer, [self.values[name] for name in layer.inputs])
-            lanes = (Lane(p, f"{layer.name}_{k}", k, len(sums)) for k in range(len(sums)))
-            self.values[layer.name] = [
-                requantise(lane, layer.step, term) for lane, term in zip(lanes, sums, strict=True)
-            ]
+            self.values[layer.name] = self._outputs(layer, [self.values[name] for name in layer.inputs])
         self.returns = {
             layer.name: self._close(layer.name, layer.op) for layer in network.layers if isinstance(layer.op, Previous)
         }
@@ -63,11 +59,16 @@ class StreamDatapath:
         old, values = self.p.earlier(term, lag * self.channels), Format.covering(term.format.lo, term.format.hi, 0)
         return self.p.op(name, LUT, values, lambda value, begun: Mux(begun, value, 0), old, self._flags[lag])
 
+    def _outputs(self, layer: Layer, inputs: list[list[Term]]) -> list[Term]:
+        p, name, step = self.p, layer.name, layer.step
+        if isinstance(layer.op, Dense) and not layer.op.loadable:
+            return constant_layer(p, name, layer.op, step, inputs[0], self.network.vectors[name].format)
+        sums = enumerate(self._sums(layer, inputs))
+        return [requantise(Lane(p, f"{name}_{k}", 0, 1), step and step.of([k]), term) for k, term in sums]
+
     def _sums(self, layer: Layer, inputs: list[list[Term]]) -> list[Term]:
         p, name, op, result = self.p, layer.name, layer.op, self.network.sums[layer.name].format
         match op:
-            case Dense(loadable=None):
-                return constant_sums(p, name, op, inputs[0], result)
             case Dense():
                 assert op.loadable
                 each, lookups = self.sets[op.loadable.name], self.store.lookups

@@ -10,6 +10,7 @@ from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.nn.loadable import WeightSet
 from trigforge.hdl_gen.nn.stream_datapath import Moment, StreamDatapath
 from trigforge.hdl_gen.pipeline import Pipeline
+from trigforge.hdl_gen.resources import Resources
 
 #: Each channel has one sample a bunch crossing.
 CROSSING_MHZ = 40
@@ -29,7 +30,12 @@ class StreamPlan:
     latency: int
     #: The cycles until every layer is done with a sample. One that only later samples read may outlast the output.
     depth: int
-    multipliers: int
+    #: An estimate.
+    resources: Resources
+
+    @property
+    def multipliers(self) -> int:
+        return self.resources.multipliers
 
 
 def plan_stream(network: Network, clock_mhz: float, *, winograd: bool = True) -> StreamPlan:
@@ -95,6 +101,8 @@ def _closed(network: Network, channels: int, budget: int, sets: tuple[WeightSet,
         if all(path.returns[name] <= moment for name, moment in states.items()):
             latency = max(1, *(p.held(term).cycle for term in path.values[network.output]))
             depth = max(latency, *(term.cycle for terms in path.values.values() for term in terms))
-            return StreamPlan(network, channels, budget, sets, states, latency, depth, p.multipliers)
+            return StreamPlan(
+                network, channels, budget, sets, states, latency, depth, p.resources + path.store.resources(channels)
+            )
         states = {name: max(moment, path.returns[name]) for name, moment in states.items()}
     return None

@@ -8,7 +8,9 @@ from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Folding, link_name, source_lanes, store_name
+from trigforge.hdl_gen.nn.sparse_plan import SparseFolding
 from trigforge.hdl_gen.nn.timetable import Simulation
+from trigforge.hdl_gen.nn.unrolled_plan import UnrolledFolding, chain_delay, chains
 from trigforge.hdl_gen.tokens import Beats, Events, TokenModel, earlier
 
 
@@ -32,7 +34,13 @@ def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[
     x = y = model.source(foldings[first].beats_in(way))
     distribute(INPUT, x)
     states: dict[str, Events] = {}
+    unrolled = chains(network, foldings)
     for name, folding in foldings.items():
+        if isinstance(folding, UnrolledFolding):
+            if chain := unrolled.get(name):
+                taken = links[link_name(chain[0].layer.name, 0)].taken
+                y = distribute(name, model.outlet(name, taken, chain_delay(chain)))
+            continue
         if isinstance(folding.layer.op, Previous):
             finished = states[name] = model.in_turn(model.events(folding.beats_out))
         else:
@@ -50,6 +58,8 @@ def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[
 def _work(model: TokenModel, folding: Folding, taken: Sequence[Events]) -> Events:
     """The last cycle of work on each output beat, from the taking of each input's beats."""
     op = folding.layer.op
+    if isinstance(folding, SparseFolding):
+        return _sparse_mvau(model, folding, taken[0].reshape(folding.length, -1))
     if isinstance(op, Dense):
         return _mvau(model, folding, taken[0].reshape(folding.length, -1))
     if isinstance(op, Window):
@@ -67,6 +77,20 @@ def _mvau(model: TokenModel, folding: Folding, taken: Events) -> Events:
     finished = np.hstack([taken[:, -1:], replayed])
     model.after(replayed, finished[:, :-1], folding.columns)
     model.after(taken[:, 0], earlier(finished[:, -1], 1), 1)
+    return finished.ravel()
+
+
+def _sparse_mvau(model: TokenModel, folding: SparseFolding, taken: Events) -> Events:
+    closed = model.events(folding.length * len(folding.passes))
+    finished = model.in_turn(model.events(folding.beats_out)).reshape(folding.length, -1)
+    by_vector, before = closed.reshape(folding.length, -1), earlier(closed, 1).reshape(folding.length, -1)
+    model.after(by_vector[:, 0], taken[:, -1], int(folding.passes[0]))
+    for cycles in np.unique(folding.passes).tolist():
+        model.after(by_vector[:, folding.passes == cycles], before[:, folding.passes == cycles], cycles)
+    firsts = np.arange(0, folding.rows, folding.beats)
+    model.after(finished[:, firsts], by_vector, 1)
+    model.after(closed, earlier(finished[:, np.minimum(firsts + folding.beats, folding.rows) - 1].ravel(), 1))
+    model.queue(store_name(folding.layer.name), taken[:, 0], by_vector[:, -1])
     return finished.ravel()
 
 

@@ -1,60 +1,97 @@
 """The two unrolled forms of the MVAU, which take a whole vector on every cycle. Each input may come in its own time."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
+
+from amaranth import Cat, Value
 
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.operations import Dense
-from trigforge.hdl_gen.arithmetic import Addend, products, shifted, total
+from trigforge.golden.nn.steps import Step
+from trigforge.hdl_gen.arithmetic import Addend, products, resized, signed_width, total, tree
 from trigforge.hdl_gen.costs import LUT
-from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term
+from trigforge.hdl_gen.nn.adder_graph import Parts, adder_graph
+from trigforge.hdl_gen.nn.requantiser import Lane, absorbable, requantise
+from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of
 
 
-def signed_digits(value: int) -> Iterator[tuple[int, bool]]:
-    """The fewest powers of two that add up to `value`: each one's exponent, and whether it is subtracted."""
-    exponent = 0
-    while value:
-        if value & 1:
-            digit = 2 - value % 4
-            yield exponent, digit < 0
-            value -= digit
-        value, exponent = value >> 1, exponent + 1
+def _top_bit_turned(value: Value) -> Value:
+    return Cat(value[:-1], ~value[-1])
 
 
-def _odd(weight: int) -> tuple[int, int]:
-    """The odd part of a weight's size, and the zero bits below it."""
-    zeros = (weight & -weight).bit_length() - 1
-    return abs(weight) >> zeros, zeros
+def _under_a_one(value: Value, *, bit: int) -> Value:
+    return Cat(resized(value, bit), 1)
 
 
-def constant_sums(p: Pipeline, name: str, dense: Dense, x: Sequence[Term], result: Format) -> list[Term]:
-    """An adder graph with no multiplier. A multiple of an input that several outputs need is made once."""
-    rows = [[(index, weight) for index, weight in enumerate(row) if weight] for row in dense.weights.tolist()]
-    uses = Counter((index, _odd(weight)[0]) for row in rows for index, weight in row)
+class _GraphSums:
+    """An adder graph in a pipeline. Each value is held with an offset that keeps it from being negative.
 
-    def multiple(index: int, term: Term, bits: int, minus: bool) -> Addend:
-        # Where one input meets itself in several adders, Yosys shares logic between them, which puts a LUT before each.
-        return Addend(shifted(p, f"{name}_x{index}", term, bits), minus, surcharge=LUT)
+    With no signs to extend, an adder takes LUTs only where both its operands have bits, and simulates as one addition.
+    What is to be subtracted is summed apart, and the offsets are made up in each output's bias.
+    """
 
-    def digits(index: int, weight: int) -> list[Addend]:
-        return [multiple(index, x[index], *digit) for digit in signed_digits(weight)]
+    def __init__(self, p: Pipeline, name: str, dense: Dense, x: Sequence[Term]) -> None:
+        self.p, self.formats = p, [term.format for term in x]
+        self.graph = adder_graph(dense.weights, Format.covering(*(end for f in self.formats for end in (f.lo, f.hi))))
+        self.offsets = [values.signed << values.width - 1 for values in self.formats]
+        self.terms = [
+            p.op(f"{name}_x{index}", LUT, term.format + Format(offset, offset), _top_bit_turned, term, luts=1)
+            if offset
+            else term
+            for index, (term, offset) in enumerate(zip(x, self.offsets, strict=True))
+        ]
+        for parts in self.graph.shared:
+            self._share(f"{name}_shared{len(self.terms) - len(x)}", parts)
 
-    shared = {
-        (index, odd): total(p, f"{name}_x{index}_times{odd}", digits(index, odd), x[index].format * Format(odd, odd))
-        for (index, odd), count in uses.items()
-        if count > 1 and odd > 1
-    }
+    def _reach(self, number: int, plus: int) -> Format:
+        """That of a shared sum or an output: tighter than that of its parts, if they have inputs in common."""
+        ends = [
+            sorted((weight * self.formats[index].lo, weight * self.formats[index].hi))
+            for index, weight in self.graph.weights[number].items()
+        ]
+        return Format(plus + sum(low for low, _ in ends), plus + sum(high for _, high in ends))
 
-    def addends(index: int, weight: int) -> list[Addend]:
-        odd, zeros = _odd(weight)
-        if (index, odd) not in shared:
-            return digits(index, weight)
-        return [multiple(index, shared[index, odd], zeros, weight < 0)]
+    def _offset(self, parts: Parts) -> int:
+        return sum((-1) ** negative * self.offsets[source] << shift for source, shift, negative in parts)
 
-    return [
-        total(p, f"{name}_y{output}", [Addend(bias), *(part for pair in row for part in addends(*pair))], result)
-        for output, (row, bias) in enumerate(zip(rows, dense.bias.tolist(), strict=True))
-    ]
+    def _sides(self, name: str, parts: Parts, constant: int, bits: int | None) -> list[Addend]:
+        """The sum of what is added and the sum of what is subtracted."""
+        addends = [Addend(self.terms[source], negative, shift=shift) for source, shift, negative in parts]
+        addends.append(Addend(abs(constant), constant < 0))
+        return [
+            tree(self.p, f"{name}_{label}", [addend for addend in addends if addend.negative == negative], bits)
+            for label, negative in (("plus", False), ("minus", True))
+        ]
+
+    def _share(self, name: str, parts: Parts) -> None:
+        offset = self._offset(parts)
+        reach, (plus, minus) = self._reach(len(self.terms), offset), self._sides(name, parts, 0, None)
+        if reach.signed:
+            # A one above all the bits that are added is only a wire.
+            bit = max(format_of(plus.operand).width, (~reach.lo).bit_length() - plus.shift)
+            raised = format_of(plus.operand) + Format(1 << bit, 1 << bit)
+            lifted = self.p.op(f"{name}_lifted", 0, raised, partial(_under_a_one, bit=bit), plus.operand)
+            plus, offset = Addend(lifted, shift=plus.shift), offset + (1 << bit + plus.shift)
+        self.offsets.append(offset)
+        self.terms.append(total(self.p, name, (plus, minus), self._reach(len(self.terms), offset)))
+
+    def output(self, name: str, row: int, bias: int) -> Term:
+        parts, reach = self.graph.outputs[row], self._reach(len(self.terms) + row, bias)
+        return total(self.p, name, self._sides(name, parts, bias - self._offset(parts), signed_width(reach)), reach)
+
+
+def constant_layer(
+    p: Pipeline, name: str, dense: Dense, step: Step | None, x: Sequence[Term], result: Format
+) -> list[Term]:
+    """`step(weights @ x + bias)` in the format `result`, with no multiplier unless the step needs one."""
+    sums, results = _GraphSums(p, name, dense, x), []
+    for row, bias in enumerate(dense.bias.tolist()):
+        own, label = step and step.of([row]), f"{name}_{row}"
+        absorbed = absorbable(own)
+        summed = sums.output(f"{label}_sum", row, bias + absorbed)
+        fitted = requantise(Lane(p, label, 0, 1), own, summed, absorbed)
+        results.append(total(p, label, [Addend(fitted)], result))
+    return results
 
 
 def loadable_sums(

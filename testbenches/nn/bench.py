@@ -19,6 +19,8 @@ from trigforge.testbenches.script import Difference, Exactly, Script, Step
 
 #: The most elements of one layer, and the most cycles, in one step of the script.
 CHUNK = 1 << 17
+#: With more inner values than this a cycle, on this many rows, those are compared only if the output is wrong.
+LEAN_VALUES, LEAN_ROWS = 64, 2000
 
 
 def row_size(vector: Vector) -> int:
@@ -36,20 +38,31 @@ def vector_beats(vectors: Ints, lanes: int, length: int = 1) -> Beats:
 
 
 @dataclass(frozen=True)
-class _Vectors(Exactly):
-    """Names a wrong element by its place in the vector, and in a frame by its position too, not by its lane."""
+class _Vectors:
+    """Rows of the golden model that the layer `name` must put out. They become beats only if they are compared."""
 
-    length: int = 1
+    plan: Plan
+    name: str
+    rows: Ints
+    schedule: Ints | None = None
+
+    @property
+    def events(self) -> int:
+        return len(self.rows)
 
     def compare(self, channel: Channel, actual: Words, *, complete: bool) -> Difference | None:
-        wrong = super().compare(channel, actual, complete=complete)
+        """Names a wrong element by its place in the layer as it was given, not by its lane."""
+        vector, lanes = self.plan.source.vectors[self.name], self.plan.lanes(self.name)
+        length, kept = vector.length or 1, self.plan.kept.get(self.name, slice(None))
+        rows = self.rows.reshape(self.events, length, -1)[..., kept].reshape(self.events, -1)
+        wrong = Exactly(vector_beats(rows, lanes, length)).compare(channel, actual, complete=complete)
         if wrong is None or not wrong.element.startswith("data["):
             return wrong
-        total, lanes = self.beats["data"].shape
-        position, beat = divmod(wrong.beat % (total // self.events), total // self.events // self.length)
+        places = np.arange(vector.size)[kept]
+        position, beat = divmod(wrong.beat % (length * (beats := beats_for(len(places), lanes))), beats)
         index = beat * lanes + int(wrong.element[len("data[") : -1])
-        place = f"[{position}][{index}]" if self.length > 1 else f"[{index}]"
-        return replace(wrong, element=channel.name + place)
+        element = f"[{places[index]}]" if index < len(places) else "[a spare lane]"
+        return replace(wrong, element=channel.name + f"[{position}]" * (length > 1) + element)
 
 
 class NetworkBench:
@@ -61,25 +74,22 @@ class NetworkBench:
         self.saturated: Counter[str] = Counter()
 
     def script(self) -> Script:
-        return Script(self._steps(), "x", "y", len(self.x), linger=self.plan.drain + 2)
+        inner = sum(map(row_size, list(self.plan.network.vectors.values())[1:-1]))
+        lean = inner > LEAN_VALUES * self.plan.ii and len(self.x) >= LEAN_ROWS
+        return Script(self._steps(), "x", "y", len(self.x), self.plan.drain + 2, lean)
 
     def _steps(self) -> Iterator[Step]:
-        plan, network = self.plan, self.plan.network
-        lengths = {name: vector.length or 1 for name, vector in network.vectors.items()}
+        plan, network = self.plan, self.plan.source
         rows = max(CHUNK // max(plan.ii, *map(row_size, network.vectors.values())), 1)
         self.saturated.clear()
         for start in range(0, len(self.x), rows):
-            golden = network.evaluate(self.x[start : start + rows])
+            golden = network.evaluate(x := self.x[start : start + rows])
             self.saturated.update(golden.saturated)
-            beats = {
-                name: vector_beats(values, plan.lanes(name), lengths[name]) for name, values in golden.values.items()
-            }
-            starts = plan.ii * np.arange(start, start + len(golden.values[INPUT]))
-            send = {"x": beats.pop(INPUT)}
-            schedule = np.add.outer(starts, plan.schedule).ravel()
-            expect = {"y": _Vectors(beats.pop(network.output), schedule, lengths[network.output])}
-            expect |= {name: _Vectors(inner, length=lengths[name]) for name, inner in beats.items()}
-            yield Step(send, expect, bound=len(starts) * plan.ii + (plan.drain + 1) * (start == 0))
+            schedule = np.add.outer(plan.ii * np.arange(start, start + len(x)), plan.schedule).ravel()
+            expect = {name: _Vectors(plan, name, golden.values[name]) for name in list(plan.foldings)[:-1]}
+            expect["y"] = _Vectors(plan, network.output, golden.values[network.output], schedule)
+            send = {"x": vector_beats(x, plan.lanes(INPUT), network.input.length or 1)}
+            yield Step(send, expect, bound=len(x) * plan.ii + (plan.drain + 1) * (start == 0))
 
     def outputs(self, run: Run) -> Ints | None:
         """The rows that the Verilog put out, or None unless it put out just as many as it should."""

@@ -1,6 +1,7 @@
 """Hypothesis strategies for formats, steps, whole networks, their plans and their inputs."""
 
 from collections.abc import Callable
+from typing import get_args
 
 import numpy as np
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from trigforge.golden.nn.operations import Concat, Dense, Operation, Previous, P
 from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
-from trigforge.hdl_gen.nn.foldings import Folder, lane_choices
+from trigforge.hdl_gen.nn.foldings import Choices, Folder, Form, lane_choices
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.nn.planner import best_ii, plan_network
 from trigforge.testbenches.nn.bench import row_size
@@ -111,6 +112,8 @@ class _Growing:
         draw, (source, before) = self.draw, self.newest
         size = size or draw(self.sizes | st.sampled_from([vector.size for vector in self.vectors.values()]))
         weights, bias = draw(arrays(draw(formats()), size, before.size)), draw(arrays(draw(formats()), size))
+        if emptiness := draw(st.sampled_from([0, 0, 6, 8])):
+            weights = weights * (draw(arrays(Format(0, 9), size, before.size)) >= emptiness)
         self.add(Dense(weights, bias), source, name=name, target=target)
 
     def sum(self, *more: str, name: str | None = None, target: Format | None = None) -> None:
@@ -167,19 +170,20 @@ def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13, most_le
 
 
 @st.composite
-def targets(draw: st.DrawFn, network: Network, *, pack: bool = True) -> int:
+def targets(draw: st.DrawFn, network: Network, **choices: object) -> int:
     """An II that `network` can reach: up to 60 cycles a position above the best."""
-    return best_ii(network, pack=pack) + draw(st.integers(0, 59) | st.integers(0, 59 * (network.input.length or 1)))
+    return best_ii(network, **choices) + draw(st.integers(0, 59) | st.integers(0, 59 * (network.input.length or 1)))
 
 
 @st.composite
 def plans(draw: st.DrawFn, network: Network) -> Plan:
-    """For a target II, or with any PE and SIMD in each layer."""
+    """For a target II in any form, or with any PE and SIMD in each layer."""
     pack = not draw(st.booleans()) or draw(st.booleans())
-    if draw(st.booleans()):
-        return plan_network(network, draw(targets(network, pack=pack)), pack=pack)
+    if draw(st.integers(0, 2)):
+        choices = {"pack": pack, "form": draw(st.sampled_from(get_args(Form))), "budget": draw(st.integers(4, 10))}
+        return plan_network(network, draw(targets(network, **choices)), **choices)
     fixed = {}
-    for name, unfolded in Folder(network, pack, {}).unfolded.items():
+    for name, unfolded in Folder(network, Choices(pack)).unfolded.items():
         # At its widest, a window or a concatenation is another circuit, so that is drawn often.
         widest = isinstance(unfolded.layer.op, Window | Concat) and draw(st.booleans())
         pe = unfolded.pe if widest else draw(st.sampled_from(lane_choices(unfolded)))

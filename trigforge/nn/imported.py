@@ -7,13 +7,12 @@ from typing import Annotated, Any
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from trigforge.hdl_gen.nn.planner import plan_network
 from trigforge.importers.qonnx_agreement import Agreement, compare
 from trigforge.importers.qonnx_file import read_model
 from trigforge.importers.qonnx_graph import translate
 from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import input_rows
-from trigforge.nn.kernel import NetworkKernel, NetworkSettings
+from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
 from trigforge.report.panels import Panel
 from trigforge.testbenches.scoreboard import Failure
 
@@ -41,7 +40,7 @@ class QonnxModel(NetworkKernel):
         self.translation = translate(self.model, settings.input_bits, extremes)
         self.assumed = self.translation.host.ranged and rows is None and settings.input_range is None
         self.host, self.origins = self.translation.host, self.translation.origins
-        self.plan = plan_network(self.translation.network, settings.ii, pack=settings.pack)
+        self.plan = planned(self.translation.network, settings)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
         agreement = sum(compare(self.model, self.translation, self.pieces(rows)), Agreement())

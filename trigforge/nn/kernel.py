@@ -10,10 +10,16 @@ from numpy.typing import NDArray
 
 from trigforge.arrays import read_arrays
 from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Dense
 from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.costs import path_budget
+from trigforge.hdl_gen.nn.estimates import plan_resources
+from trigforge.hdl_gen.nn.foldings import Form
 from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.plan import Plan
+from trigforge.hdl_gen.nn.planner import plan_network
+from trigforge.hdl_gen.resources import Resources
 from trigforge.kernel import Arrays, Declared, Hosting, Review
 from trigforge.nn.host import Host, input_rows
 from trigforge.nn.review import review_network
@@ -33,6 +39,13 @@ PIECE = 1 << 21
 class NetworkSettings(Settings, frozen=True, kw_only=True):
     ii: Count | None = None
     pack: bool = True
+    form: Form = "auto"
+
+
+def planned(network: Network, settings: Any, fixed: Mapping[str, tuple[int, int]] | None = None) -> Plan:
+    """`settings` has the keys of `NetworkSettings`."""
+    budget = path_budget(settings.clock_mhz)
+    return plan_network(network, settings.ii, pack=settings.pack, form=settings.form, budget=budget, fixed=fixed or {})
 
 
 class NetworkKernel:
@@ -51,6 +64,9 @@ class NetworkKernel:
     def circuit(self) -> NetworkCircuit:
         return NetworkCircuit(self.plan)
 
+    def estimate(self) -> Resources:
+        return plan_resources(self.plan)
+
     def hosting(self) -> Hosting:
         network = self.plan.network
         framing = [
@@ -62,14 +78,14 @@ class NetworkKernel:
         return Hosting([*self.host.steps, *framing], self.host.constants)
 
     def pieces(self, rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        step = max(PIECE // max(map(row_size, self.plan.network.vectors.values())), 1)
+        step = max(PIECE // max(map(row_size, self.plan.source.vectors.values())), 1)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     def decode(self, codes: Ints) -> Arrays:
         return {"y": self.host.decode(codes).reshape(len(codes), *self.host.output_shape)}
 
     def predict(self, inputs: Arrays) -> Arrays:
-        network, rows = self.plan.network, input_rows(inputs, self.host.input_shape)
+        network, rows = self.plan.source, input_rows(inputs, self.host.input_shape)
         outputs = [network.evaluate(self.host.encode(x)[0]).values[network.output] for x in self.pieces(rows)]
         return self.decode(np.concatenate(outputs))
 

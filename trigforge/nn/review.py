@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trigforge.golden.formats import Format
 from trigforge.golden.nn.operations import Concat, Vector, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, store_name
@@ -16,6 +17,9 @@ COLUMNS = {
     "shape": "Shape",
     "formats": "Formats",
     "step": "Step",
+    "form": "Form",
+    "weights": "Non-zero weights",
+    "removed": "Dead neurons removed",
     "pe": "PE",
     "simd": "SIMD",
     "macs_per_multiplier": "MACs a multiplier",
@@ -26,7 +30,7 @@ COLUMNS = {
     "saturated": "Saturated",
 }
 #: Columns that are left out when they are empty.
-OPTIONAL = ("origin", "line_buffer")
+OPTIONAL = ("origin", "line_buffer", "removed")
 
 
 def review_network(bench: NetworkBench, outside: int, host_steps: list[str], origins: Mapping[str, str]) -> Review:
@@ -95,13 +99,16 @@ def _line_buffer(plan: Plan, folding: Folding) -> int | None:
 def _describe(bench: NetworkBench, folding: Folding) -> dict[str, Any]:
     name, depths, packing = folding.layer.name, bench.plan.depths, folding.packing
     taken = ", ".join(str(vector.format) for vector in folding.inputs)
-    weighted = f" · {packing.weights}" if packing else ""
+    weighted = f" · {Format.covering(folding.dense.weights, 0)}" if folding.form else ""
     shapes = map(_shape, folding.inputs if isinstance(folding.layer.op, Concat) else folding.inputs[:1])
     return {
         "name": name,
         "shape": f"{', '.join(shapes)} → {_shape(folding.sums)}",
         "formats": f"{taken}{weighted} → {folding.sums.format} → {folding.output}",
         "step": folding.layer.step.form if folding.layer.step else "none",
+        "form": folding.form,
+        "weights": folding.nonzero if folding.form else None,
+        "removed": bench.plan.source.vectors[name].size - folding.sums.size,
         "pe": folding.pe,
         "simd": folding.simd,
         "macs_per_multiplier": min(packing.lanes, folding.pe) if packing else None,

@@ -1,7 +1,7 @@
 """The catalogue's networks with seeded random weights, for trying shapes, formats and foldings."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,28 +9,42 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from trigforge.golden.errors import RefusedError
-from trigforge.golden.formats import Format, exact
+from trigforge.golden.formats import Format, Ints, exact
 from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Dense, Vector
 from trigforge.golden.nn.steps import Scale
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
-from trigforge.hdl_gen.nn.planner import check_weights, plan_network
+from trigforge.hdl_gen.nn.planner import check_weights
 from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import Host
-from trigforge.nn.kernel import NetworkKernel, NetworkSettings
+from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
 from trigforge.settings import Count
 
 Bits = Annotated[int, Meta(ge=1, le=32)]
 Size = Annotated[int, Meta(ge=1, le=1 << 16)]
 
 
+def _scattered(rng: np.random.Generator, allowed: Format, shape: tuple[int, ...], count: int) -> Ints:
+    weights, values = np.zeros(shape, int), rng.integers(allowed.lo, allowed.hi, count)
+    weights.flat[rng.choice(weights.size, count, replace=False)] = values + (values >= 0)
+    return exact(weights)
+
+
 def seeded_network(
-    sizes: Sequence[int], activation_bits: Sequence[int], weight_bits: Sequence[int], seed: int, *, narrow: bool = False
+    sizes: Sequence[int],
+    activation_bits: Sequence[int],
+    weight_bits: Sequence[int],
+    seed: int,
+    *,
+    narrow: bool = False,
+    nonzero: Sequence[int] | None = None,
+    rounding: Rounding = Rounding.HALF_EVEN,
 ) -> Network:
     """Dense layers with ReLU between them, each shifted so that typical sums fill the next format.
 
-    There is a size and a width for the input and for each layer's output, and a weight width for each layer.
+    There is a size and a width for the input and for each layer's output, and a weight width for each layer. With
+    `nonzero`, each layer has that many weights that are not zero, placed at random.
     """
     check_weights(sum(before * after for before, after in pairwise(sizes)))
     rng = np.random.default_rng(seed)
@@ -40,6 +54,8 @@ def seeded_network(
     for index, (size, bits, width) in enumerate(zip(sizes[1:], activation_bits[1:], weight_bits, strict=True)):
         hidden, allowed = index < len(sizes) - 2, Format.of_bits(width, signed=True, narrow=narrow and width > 1)
         weights = exact(rng.integers(allowed.lo, allowed.hi + 1, (size, vector.size)))
+        if nonzero:
+            weights = _scattered(rng, allowed, weights.shape, nonzero[index])
         sums = Dense(weights, np.zeros(size, int)).apply([sample], [vector]).astype(np.float64)
         spread = float(sums.std(axis=0).mean())
         bias = exact([int(value) for value in spread * rng.normal(0, 0.5, size) - sums.mean(axis=0)])
@@ -48,7 +64,7 @@ def seeded_network(
         relu = (
             np.array([[0], [dense.result([vector]).format.magnitude]], object).repeat(size, axis=1) if hidden else None
         )
-        step = Scale(np.ones(size, int), np.zeros(size, int), shift, target, Rounding.HALF_EVEN, clip=relu)
+        step = Scale(np.ones(size, int), np.zeros(size, int), shift, target, rounding, clip=relu)
         layers.append(Layer(f"dense{index}", (layers[-1].name if layers else INPUT,), dense, step))
         sample, _ = step.apply(dense.apply([sample], [vector]), dense.result([vector]).format)
         vector = Vector(size, target)
@@ -62,7 +78,7 @@ class SeededSettings(NetworkSettings, frozen=True, kw_only=True):
 
 class _Seeded(NetworkKernel):
     def _adopt(self, network: Network, settings: SeededSettings, fixed: dict[str, tuple[int, int]]) -> None:
-        self.plan = plan_network(network, settings.ii, pack=settings.pack, fixed=fixed)
+        self.plan = planned(network, settings, fixed)
         self.host = Host((network.input.size,), (network.vectors[network.output].size,), network.input.format)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
@@ -88,17 +104,20 @@ class Mvau(_Seeded):
             sizes, bits, [settings.weight_bits], settings.weight_seed, narrow=settings.narrow_weights
         )
         folding = settings.pe or min(3, settings.output_size), settings.simd or min(4, settings.input_size)
-        planned = settings.ii and not (settings.pe or settings.simd)
-        self._adopt(network, settings, {} if planned else {network.output: folding})
+        free = (settings.ii or settings.form != "auto") and not (settings.pe or settings.simd)
+        self._adopt(network, settings, {} if free else {network.output: folding})
 
 
-Numbers = Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,4}(-[1-9][0-9]{0,4})*$")]
+Numbers = Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,6}(-[1-9][0-9]{0,6})*$")]
 
 
 class MlpSettings(SeededSettings, frozen=True, kw_only=True):
     shape: Numbers = "16-64-32-32-5"
     activation_bits: Numbers | Bits = 6
     weight_bits: Numbers | Bits = 6
+    #: The weights that are not zero: in each layer, or in all, shared out by the layers' sizes.
+    nonzero: Numbers | Count | None = None
+    rounding: Rounding = Rounding.HALF_EVEN
 
 
 class Mlp(_Seeded):
@@ -116,4 +135,24 @@ class Mlp(_Seeded):
             return given * (count // len(given))
 
         bits = widths("activation_bits", len(sizes)), widths("weight_bits", len(sizes) - 1)
-        self._adopt(seeded_network(sizes, *bits, settings.weight_seed, narrow=settings.narrow_weights), settings, {})
+        nonzero = None if settings.nonzero is None else _shared_out(str(settings.nonzero), sizes)
+        network = seeded_network(
+            sizes,
+            *bits,
+            settings.weight_seed,
+            narrow=settings.narrow_weights,
+            nonzero=nonzero,
+            rounding=settings.rounding,
+        )
+        self._adopt(network, settings, {})
+
+
+def _shared_out(nonzero: str, sizes: Sequence[int]) -> list[int]:
+    counts, room = [int(count) for count in nonzero.split("-")], [a * b for a, b in pairwise(sizes)]
+    if len(counts) == 1:
+        counts = np.diff([0, *(counts[0] * so_far // sum(room) for so_far in accumulate(room))]).tolist()
+    if len(counts) != len(room) or any(count > most for count, most in zip(counts, room, strict=True)):
+        raise RefusedError(
+            f"nonzero takes one number or {len(room)}, within {'-'.join(map(str, room))}, not {nonzero}."
+        )
+    return counts

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
-from trigforge.hdl_gen.nn.planner import check_weights, plan_network
+from trigforge.hdl_gen.nn.foldings import Form
+from trigforge.hdl_gen.nn.planner import check_weights
 from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
 from trigforge.importers.quantiser import Quantised
 from trigforge.importers.real_graph import RealDense, RealModel
@@ -19,7 +20,7 @@ from trigforge.importers.real_models import open_model, read_real
 from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import Host, ended, input_rows
-from trigforge.nn.kernel import NetworkKernel
+from trigforge.nn.kernel import NetworkKernel, planned
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Count
 
@@ -30,6 +31,7 @@ TRIAL_ROWS = 1000
 class TrainedSettings(FloatSettings, frozen=True, kw_only=True):
     ii: Count | None = None
     pack: bool = True
+    form: Form = "auto"
     #: For a model whose time axis has no fixed length. By default, that of the input.
     length: Count | None = None
 
@@ -109,7 +111,7 @@ class TrainedModel(NetworkKernel):
         self.fixed = self.calibration.choose(settings)
         self.host = _Host(model.input_shape, model.output_shape, self.fixed.network.input.format, model, self.fixed)
         self.origins = {layer.name: layer.origin for layer in real.layers}
-        self.plan = plan_network(self.fixed.network, settings.ii, pack=settings.pack)
+        self.plan = planned(self.fixed.network, settings)
 
     def _normal(self, rows: int, seed: int) -> Floats:
         """Rows for the network's input, after any scaling that the model has left to the host."""
@@ -122,7 +124,7 @@ class TrainedModel(NetworkKernel):
         return {"x": x.reshape(rows, *self.host.input_shape)}
 
     def remarks(self, rows: NDArray[Any]) -> Review:
-        model, network = self.model, self.plan.network
+        model, network = self.model, self.plan.source
         real, fixed = [], []
         for x in self.pieces(rows):
             real.append(_leaving(model, model.network.evaluate(_entering(model, x))[model.network.output]))

@@ -4,11 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from trigforge.designs import Design, Source, load
 from trigforge.hdl_gen.costs import path_budget
+from trigforge.hdl_gen.resources import RESOURCES, Resources
 from trigforge.hdl_gen.top import Rtl
 from trigforge.synth.netlist import Netlist, read_netlist
 from trigforge.synth.path_cost import costliest_path
@@ -25,21 +26,7 @@ LUTS = {
 _OTHERS = ("FD", "DSP48E2", "RAMB36E2", "RAMB18E2", "URAM288", "CARRY", "MUXF", CORE)
 
 
-@dataclass(frozen=True)
-class Resources:
-    lut: int
-    ff: int
-    dsp: int
-    bram36: float
-    uram: int
-    #: Products of two variables, however they are mapped.
-    multipliers: int
-
-
-RESOURCES = tuple(field.name for field in fields(Resources))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Synthesis(Resources):
     """The totals, and each module's part of them."""
 
@@ -76,7 +63,7 @@ def measure(
             progress("synthesising", len(folders) / len(units))
     netlists = {unit: read_netlist(folder / "netlist.json") for unit, folder in zip(units, folders, strict=True)}
     modules = {
-        unit: _count(netlists[unit], read_netlist(folder / "products.json"))
+        unit: count(netlists[unit]) + _multipliers(read_netlist(folder / "products.json"))
         for unit, folder in zip(units, folders, strict=True)
     }
     cost, path = costliest_path(netlists)
@@ -93,15 +80,19 @@ def measure(
     )
 
 
-def _count(netlist: Netlist, products: Netlist) -> Resources:
+def count(netlist: Netlist) -> Resources:
     cells = Counter(cell.type for cell in netlist.cells.values())
     unknown = [kind for kind in cells if kind not in LUTS and not kind.startswith(_OTHERS)]
     assert not unknown, f"no cost is known for {unknown}"
     return Resources(
-        lut=sum(LUTS.get(kind, 0) * count for kind, count in cells.items()),
-        ff=sum(count for kind, count in cells.items() if kind.startswith("FD")),
+        lut=sum(LUTS.get(kind, 0) * number for kind, number in cells.items()),
+        ff=sum(number for kind, number in cells.items() if kind.startswith("FD")),
         dsp=cells["DSP48E2"],
         bram36=cells["RAMB36E2"] + cells["RAMB18E2"] / 2,
         uram=cells["URAM288"],
-        multipliers=sum(bool(cell.bits("input", "A") and cell.bits("input", "B")) for cell in products.cells.values()),
     )
+
+
+def _multipliers(products: Netlist) -> Resources:
+    cells = products.cells.values()
+    return Resources(multipliers=sum(bool(cell.bits("input", "A") and cell.bits("input", "B")) for cell in cells))

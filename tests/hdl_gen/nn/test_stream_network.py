@@ -11,9 +11,9 @@ from trigforge.golden.formats import Format, exact
 from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Concat, Dense, Loadable, Peak, Previous, Product, Sum, Vector, Window
 from trigforge.golden.nn.steps import Scale, Table
+from trigforge.hdl_gen.nn.adder_graph import signed_digits
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
 from trigforge.hdl_gen.nn.stream_plan import plan_stream
-from trigforge.hdl_gen.nn.unrolled import signed_digits
 from trigforge.testbenches.nn.strategies import arrays, formats, steps
 from trigforge.testbenches.nn.stream_bench import StreamBench
 from trigforge.testbenches.run import play

@@ -36,6 +36,8 @@ def test_tables_as_people_save_them(text, tmp_path):
         (b"a,b\n#DIV/0!,2\n3,4\n", "line 2: .*#DIV/0!"),
         (b"a\n#N/A\n3\n", "line 2: .*#N/A"),
         (b"E\n1,5\n2\n0,75\n", "decimal commas"),
+        (b"a,b,c\n1.5,2,\n3,4,\n", "line 2: the column 'c' has no value"),
+        (b"1.5,2\n3,4\nEnd\n", "line 3: 1 values"),
         (b"a,b\n", "no row of numbers"),
         ("1,2\n".encode("utf-16"), "not UTF-8"),
     ],

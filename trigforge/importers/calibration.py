@@ -56,7 +56,8 @@ def measure_ranges(real: RealNetwork, pieces: Iterable[tuple[Floats, RealLoaded]
 
     dense = [layer for layer in real.layers if isinstance(layer.op, RealDense)]
     for x, loaded in pieces:
-        values = real.evaluate(x, loaded)
+        with np.errstate(over="ignore", invalid="ignore"):  # `note` refuses what has overflowed.
+            values = real.evaluate(x, loaded)
         for name, array in values.items():
             note(name, np.abs(array).max())
         for layer in (layer for layer in real.layers if layer.curve):

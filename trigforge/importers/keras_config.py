@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, NotRequired, TypedDict
+
+import msgspec
+from msgspec import Meta
 
 from trigforge.golden.errors import RefusedError
 
 CELL_ACTIVATIONS = ("linear", "relu", "sigmoid", "tanh", "softsign", "hard_sigmoid")
 ACTIVATIONS = (*CELL_ACTIVATIONS, "relu6", "softmax", "log_softmax")
 MERGES = ("Add", "Subtract", "Multiply", "Concatenate")
+MAX_LAYERS = 2048
 
 _CELL = "units use_bias activation return_sequences dropout recurrent_dropout unroll implementation"
 #: Each layer that is read, with the options that may have any value.
@@ -35,6 +39,47 @@ _TRAINING = ("_initializer", "_regularizer", "_constraint")
 #: These ask for something that is not read, unless they are false, zero or null.
 _SWITCHES = "sparse ragged return_state go_backwards stateful time_major renorm negative_slope threshold lora_rank"
 _SWITCHES += " quantization_config"
+#: A layer that can have one of these must have it.
+_REQUIRED = "units filters kernel_size strides dilation_rate padding cropping target_shape epsilon recurrent_activation"
+
+_Size = Annotated[int, Meta(ge=1, lt=1 << 31)]
+_Whole = Annotated[int, Meta(ge=-(1 << 31), lt=1 << 31)]
+_Margin = Annotated[int, Meta(ge=0, lt=1 << 31)]
+_Real = Annotated[float, Meta(ge=0, le=3e38)]
+_Shape = Annotated[list[_Size | None], Meta(max_length=32)] | None
+#: What the options that are used may be. msgspec crashes on a union of a bounded integer and a tuple, so the
+#: choices are tried one by one.
+_TYPES: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("units", "filters", "groups"), (_Size,)),
+    **dict.fromkeys(("kernel_size", "strides", "dilation_rate"), (_Size, tuple[_Size])),
+    **dict.fromkeys(("use_bias", "center", "scale", "return_sequences", "reset_after"), (bool, int)),
+    **dict.fromkeys(("batch_shape", "batch_input_shape"), (_Shape,)),
+    "axis": (_Whole, list[_Whole]),
+    "cropping": (_Margin, tuple[_Margin, _Margin]),
+    "epsilon": (_Real,),
+    "max_value": (_Real, None),
+    "target_shape": (list[_Whole],),
+}
+
+
+class _Named(TypedDict):
+    name: str
+
+
+class _Saved(TypedDict):
+    class_name: str
+    config: _Named
+    module: NotRequired[str | None]
+    inbound_nodes: NotRequired[list[Any]]
+
+
+class _Policy(TypedDict):
+    config: _Named
+
+
+class _Config(TypedDict):
+    layers: Annotated[list[_Saved], Meta(min_length=1, max_length=MAX_LAYERS)]
+    build_input_shape: NotRequired[_Shape]
 
 
 @dataclass(frozen=True)
@@ -60,16 +105,23 @@ class Architecture:
 
 def read_architecture(model: Any, name: str) -> Architecture:
     if not isinstance(model, dict) or model.get("class_name") not in ("Sequential", "Functional", "Model"):
-        raise RefusedError(f"{name} does not describe a Sequential or Functional Keras model.")
-    config = {"layers": model["config"]} if isinstance(model["config"], list) else model["config"]
+        kind = model.get("class_name") if isinstance(model, dict) else None
+        raise RefusedError(
+            f"{name} does not describe a Sequential or Functional Keras model: its class is {kind!r:.80}."
+        )
+    config: Any = {"layers": model["config"]} if isinstance(model.get("config"), list) else model.get("config")
+    # The result would lack the keys that the types leave out, so only its errors are used.
+    msgspec.convert(config, _Config)
     sequential, saved = model["class_name"] == "Sequential", config["layers"]
     inputs = [each for each in saved if each["class_name"] == "InputLayer"]
     # A Sequential model need not have an InputLayer, and then its first layer states the shape.
     layers, unread, last = [], [], inputs[0]["config"]["name"] if inputs else "/input"
     for each in saved:
         kind, own, called = each["class_name"], each["config"], each["config"]["name"]
-        inner = own["layer"] if kind == "TimeDistributed" else each
-        sources = [last] if sequential else _sources(each["inbound_nodes"])
+        inner = own.get("layer") if kind == "TimeDistributed" else each
+        if not _is(inner, _Saved):
+            raise ValueError(f"{kind} {called!r} has no whole layer inside it")
+        sources = [last] if sequential else _sources(each.get("inbound_nodes", []))
         if objection := _objection(each, inner, sources):
             unread.append(f"{kind} {called!r}{objection.rstrip()}")
         elif kind != "InputLayer":
@@ -80,12 +132,12 @@ def read_architecture(model: Any, name: str) -> Architecture:
             f"{name} has layers that are not supported: {', '.join(unread)}. "
             f"The supported layers are {', '.join(sorted(LAYERS))} and TimeDistributed(Dense)."
         )
-    outputs = [last] if sequential else _sources([[config["output_layers"]]]) or []
+    outputs = [last] if sequential else _sources([[config.get("output_layers")]]) or []
     if inputs[1:] or len(outputs) != 1 or not layers:
         raise RefusedError(f"{name} must have one input, one output and at least one layer between them.")
     first = (inputs or saved)[0]["config"]
     shape = first.get("batch_shape") or first.get("batch_input_shape") or config.get("build_input_shape")
-    if not shape:
+    if not (shape and _is(shape, _Shape)):
         raise RefusedError(f"{name} does not state the shape of its input: build the model before saving it.")
     # Not every kind of file states its version, but only Keras 3 spells the shape in this way.
     version = 3 if "batch_shape" in first else 2
@@ -119,23 +171,36 @@ def _objection(saved: Mapping[str, Any], inner: Mapping[str, Any], sources: list
         return f" around {kind}"
     if kind not in LAYERS:
         return " "
-    if not (module := inner.get("module", "keras")).startswith(("keras", "tf_keras")):
+    if not (module := inner.get("module", "keras") or "keras").startswith(("keras", "tf_keras")):
         return f" of the module {module!r}"
     if sources is None or (sources[1:] and kind not in MERGES):
         return " (called twice, or with a state, a mask or training=True)"
     bad = [f"{key}={value!r:.60}" for key, value in inner["config"].items() if not _is_read(kind, key, value)]
+    needed = {*_REQUIRED.split(), *["activation"] * (kind not in ("Dense", "Conv1D"))}.intersection(
+        LAYERS[kind].split()
+    )
+    if missing := needed - set(inner["config"]):
+        return f" (its {min(missing)!r} is missing)"
     return f" with {' and '.join(bad)}" if bad else None
+
+
+def _is(value: Any, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def _is_read(kind: str, key: str, value: Any) -> bool:
     if key.endswith("activation") and key in LAYERS[kind].split():
         return value in (CELL_ACTIVATIONS if "return_sequences" in LAYERS[kind] else ACTIVATIONS)
     if key == "dtype":
-        policy = value["config"]["name"] if isinstance(value, dict) else value
-        return policy is None or policy.startswith(("float", "mixed_"))
-    if key in ("units", "filters", "kernel_size", "strides", "dilation_rate", "groups"):
-        sizes = value if isinstance(value, list) else [value]
-        return key in LAYERS[kind].split() and all(type(size) is int and size > 0 for size in sizes)
+        policy = value["config"]["name"] if _is(value, _Policy) else value
+        return policy is None or (isinstance(policy, str) and policy.startswith(("float", "mixed_")))
+    wanted = _TYPES.get(key) if key != "padding" else (str,) if kind == "Conv1D" else _TYPES["cropping"]
+    if wanted and not any(_is(value, choice) for choice in wanted):
+        return False
     if key == "data_format":
         return value in (None, "channels_last")
     if key in _SWITCHES.split():

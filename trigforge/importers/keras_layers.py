@@ -1,7 +1,7 @@
 """Writes a Keras model as an ONNX graph, so that one importer serves both. A layer's output keeps the layer's name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,19 @@ def to_onnx(model: Architecture, weights: Mapping[str, list[Floats]], name: str)
     )
     graph, ranks = helper.make_graph([], "keras", [x], [y]), {model.input: len(sizes)}
     layers = {layer.name: layer for layer in model.layers}
-    if len(layers) < len(model.layers):
+    if len(layers) < len(model.layers) or model.input in layers:
         raise ValueError("two layers have one name")
-    order = TopologicalSorter({layer.name: layer.inputs for layer in model.layers}).static_order()
+    read = {model.output, *(source for layer in model.layers for source in layer.inputs)}
+    if unknown := read - {*layers, model.input}:
+        raise ValueError(f"it has no layer {min(unknown)!r}, and names one")
+    try:
+        order = [*TopologicalSorter({layer.name: layer.inputs for layer in model.layers}).static_order()]
+    except CycleError as error:
+        raise ValueError(f"the layer {error.args[1][0]!r} is in a cycle, and reads its own output") from error
     for layer in (layers[called] for called in order if called != model.input):
         with refusing(f"{name}: cannot read {layer.saved_kind} {layer.name!r}"):
             if len({ranks[source] for source in layer.inputs}) != 1:
-                raise ValueError("its inputs must have the same number of axes")
+                raise ValueError("it needs inputs, all with the same number of axes")
             writer = _Writer(graph, layer, weights.get(layer.name, []), ranks[layer.inputs[0]], SLOPES[model.version])
             writer.write()
             ranks[layer.name] = writer.rank

@@ -3,20 +3,23 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx
 
 from trigforge.golden.errors import RefusedError
+from trigforge.importers.onnx_constants import load_constants
+from trigforge.limited_files import file_bytes
 
 QUANTISERS = ("Quant", "IntQuant", "BipolarQuant", "Trunc")
 STANDARD = ("", "ai.onnx")
 MAX_FILE_BYTES = 256 << 20
+MAX_NODES = 1 << 14
 
 
 def label(node: onnx.NodeProto) -> str:
-    return f"{node.op_type} {node.name or next(filter(None, node.output), '')!r}"
+    return f"{node.op_type!s:.80} {node.name or next(filter(None, node.output), '')!r:.200}"
 
 
 @contextmanager
@@ -32,22 +35,14 @@ def refusing(what: str) -> Iterator[None]:
         raise RefusedError(f"{what}: {f'{said} is missing' if isinstance(error, KeyError) else said}.") from error
 
 
-def file_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise RefusedError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-            return file.read(MAX_FILE_BYTES)
-    except OSError as error:
-        raise RefusedError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
 def open_onnx(path: Path) -> onnx.ModelProto:
     with refusing(f"{path} is not a whole, valid ONNX model"):
-        proto = onnx.load_model_from_string(file_bytes(path))
+        proto = onnx.load_model_from_string(file_bytes(path, MAX_FILE_BYTES))
         if not (proto.graph.node and any(opset.domain in STANDARD for opset in proto.opset_import)):
             raise ValueError("it has no nodes or no operator set")
-        onnx.load_external_data_for_model(proto, str(path.parent))
+        if len(proto.graph.node) > MAX_NODES:
+            raise RefusedError(f"{path} has {len(proto.graph.node):,} nodes, and the limit is {MAX_NODES:,}.")
+        load_constants(proto, path, MAX_FILE_BYTES)
         return proto
 
 
@@ -60,7 +55,10 @@ def ordered_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
     needs = {index: [makers[name] for name in node.input if name in makers] for index, node in enumerate(graph.node)}
     in_order = all(earlier < index for index, before in needs.items() for earlier in before)
-    return [graph.node[index] for index in (needs if in_order else TopologicalSorter(needs).static_order())]
+    try:
+        return [graph.node[index] for index in (needs if in_order else TopologicalSorter(needs).static_order())]
+    except CycleError as error:
+        raise ValueError(f"{label(graph.node[error.args[1][0]])} is in a cycle, and reads its own output") from error
 
 
 def checked_input(graph: onnx.GraphProto, operators: Mapping[str, str], name: str) -> onnx.ValueInfoProto:
@@ -73,7 +71,7 @@ def checked_input(graph: onnx.GraphProto, operators: Mapping[str, str], name: st
     inputs = [value for value in graph.input if value.name not in constants]
     live, unread = {value.name for value in inputs}, []
     for node in ordered_nodes(graph):
-        quantises, nests = node.op_type in QUANTISERS, any(attribute.HasField("g") for attribute in node.attribute)
+        quantises, nests = node.op_type in QUANTISERS, any(each.HasField("g") or each.graphs for each in node.attribute)
         if quantises or nests or (node.op_type != "Shape" and live.intersection(node.input)):
             live.update(filter(None, node.output))
         if not quantises and node.domain not in STANDARD:

@@ -11,9 +11,16 @@ from qonnx.transformation.general import SortGraph
 from qonnx.transformation.infer_shapes import InferShapes
 
 from trigforge.golden.errors import RefusedError
+from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import QUANTISERS, checked_input, open_onnx, refusing, standard_opset
+from trigforge.importers.onnx_nodes import check_nodes
+from trigforge.importers.real_draft import check_size
 
 DOMAIN = "qonnx.custom_op.general"
+#: The most values in a tensor that depends on the input. Each is worked on as a few exact fractions.
+MAX_ACTIVATIONS = 1 << 16
+#: The time that qonnx takes grows with the square of the nodes.
+MAX_NODES = 1024
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 #: These are left to the host, so they must come last.
 ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid")
@@ -60,12 +67,15 @@ def read_model(path: Path) -> SourceModel:
 
 def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
     graph = proto.graph
+    check_nodes(proto, OPERATORS, str(path))
     checked_input(graph, OPERATORS, str(path))
-    model = ModelWrapper(proto).transform(SortGraph(), cleanup=False)
-
-    # Exporters spell the quantisers' domain in several ways, and not all of them declare it.
-    for node in model.graph.node:
+    if len(graph.node) > MAX_NODES:
+        raise RefusedError(f"{path} has {len(graph.node):,} nodes, and the limit is {MAX_NODES:,} with quantisers.")
+    # Exporters spell the quantisers' domain in several ways, and not all of them declare it. qonnx imports a domain
+    # as a Python module, so it must never see the file's own.
+    for node in graph.node:
         node.domain = DOMAIN if node.op_type in QUANTISERS else ""
+    model = ModelWrapper(proto).transform(SortGraph(), cleanup=False)
     standard = standard_opset(proto)
     newer_trunc = any(node.op_type == "Trunc" and len(node.input) == 6 for node in graph.node)
     del model.model.opset_import[:]
@@ -80,11 +90,28 @@ def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
     if batch.dim_value > 1:
         for node in model.get_nodes_by_op_type("Reshape"):
             target = model.get_initializer(node.input[1])
-            if target is not None and target[0] == batch.dim_value:
+            if target is not None and target.ndim == 1 and target.size and target[0] == batch.dim_value:
                 model.set_initializer(node.input[1], np.array([1, *target[1:]], np.int64))
     batch.dim_value = 1
     del model.graph.value_info[:]
     model.graph.output[0].type.tensor_type.ClearField("shape")
     model.check_all_tensor_shapes_specified(fix_missing_init_shape=True)
     model = model.transform(InferShapes(), cleanup=False)
-    return model.transform(FoldConstants(exclude_op_types=list(QUANTISERS)), make_deepcopy=False)
+    # qonnx makes room for every tensor to fold one node, and each fold can bring more shapes to light.
+    folding, folded = FoldConstants(exclude_op_types=list(QUANTISERS)), True
+    while folded:
+        _check_sizes(model, path)
+        model, folded = folding.apply(model)
+    return model.cleanup()
+
+
+def _check_sizes(model: ModelWrapper, path: Path) -> None:
+    graph = model.graph
+    shapes = {value.name: stated_shape(value) for value in (*graph.input, *graph.value_info, *graph.output)}
+    live = {graph.input[0].name}
+    for node in graph.node:
+        live.update(node.output if node.op_type != "Shape" and live.intersection(node.input) else ())
+    for name, shape in shapes.items():
+        check_shape(shape, f"The tensor {name!r:.80} of {path}", MAX_ACTIVATIONS if name in live else MAX_TOTAL)
+    total = sum(extent(shapes.get(name, ())) for node in graph.node for name in (*node.input, *node.output))
+    check_size(total, f"What the nodes of {path} read in one inference", MAX_TOTAL)

@@ -57,7 +57,9 @@ def translate(model: SourceModel, input_bits: int, extremes: float | tuple[Float
         return reader.finish()
     except RefusedError as error:
         raise RefusedError(f"Cannot import {model.name}, at {where}: {error}.") from error
-    except (ValueError, TypeError, IndexError, OverflowError) as error:
+    except OverflowError:
+        raise RefusedError(f"Cannot import {model.name}: {where} has values that are too large for a float.") from None
+    except (ValueError, TypeError, IndexError) as error:
         raise RefusedError(f"Cannot import {model.name}: {where} is malformed ({error}).") from error
 
 
@@ -100,6 +102,8 @@ class _Reader:
             constant = self.model.wrapper.get_initializer(name)
             if constant is None:
                 raise RefusedError(f"nothing that is supported gives its input {name!r}")
+            if not constant.size:
+                raise RefusedError(f"its constant {name!r} is empty")
             if np.isnan(constant).any():
                 raise RefusedError(f"its constant {name!r} holds a NaN")
             self.values[name] = constant.astype(np.float64)

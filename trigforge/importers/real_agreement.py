@@ -24,7 +24,11 @@ def trial_rows(gain: Floats, offset: Floats) -> Floats:
     """Seeded rows that are of order 1 after the host's gain and offset, and that float32 holds exactly."""
     spreads = np.repeat(SPREADS, ROWS_EACH)[:, None]
     rows = np.random.default_rng(0).normal(size=(len(spreads), len(gain))) * spreads
-    return ((rows - offset) / gain).astype(np.float32).astype(np.float64)
+    with np.errstate(over="ignore"):
+        x = ((rows - offset) / gain).astype(np.float32)
+    if not np.isfinite(x).all():
+        raise RefusedError("The model scales its input by so little that no float32 input gives values of order 1.")
+    return x.astype(np.float64)
 
 
 def expected(source: Source, reading: Reading, x: Floats) -> Floats:

@@ -17,9 +17,9 @@ from trigforge.importers.tensors import Floats
 MAX_VALUES = 1 << 22
 
 
-def check_size(count: int, what: str) -> None:
-    if count > MAX_VALUES:
-        raise RefusedError(f"{what} has {count:,} values, and the limit is {MAX_VALUES:,}.")
+def check_size(count: int, what: str, limit: int = MAX_VALUES) -> None:
+    if count > limit:
+        raise RefusedError(f"{what} has {count:,} values, and the limit is {limit:,}.")
 
 
 class Sized(Protocol):

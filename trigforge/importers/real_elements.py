@@ -4,6 +4,7 @@ Shape operators only move such elements about and constants only change their ga
 layer. Layers are made when an operator needs its operand as a matrix of positions x features.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +41,7 @@ def as_elements(value: NDArray[Any]) -> Elements:
 
 def affine(x: Elements, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Elements:
     shape = np.broadcast_shapes(x.shape, np.shape(gain), np.shape(offset))
-    check_size(int(np.prod(shape)), "A tensor")
+    check_size(math.prod(shape), "A tensor")
     y = np.broadcast_to(x, shape).copy()
     y["gain"], y["offset"] = y["gain"] * gain, y["offset"] * gain + offset
     if not (np.isfinite(y["gain"]).all() and np.isfinite(y["offset"]).all()):
@@ -106,6 +107,8 @@ class Gatherer:
     def dense(self, matrix: Elements, weights: Floats, bias: Floats) -> Elements:
         if matrix.shape[1] != weights.shape[1]:
             raise ValueError(f"it has weights for {weights.shape[1]} inputs, and gets {matrix.shape[1]}")
+        if bias.shape != weights.shape[:1]:
+            raise ValueError(f"it has {len(weights)} outputs, and a bias of the shape {bias.shape}")
         x = self.gather(matrix)
         return self.elements(self.draft.add(RealDense(*x.absorb(weights, bias)), x.part))
 

@@ -53,8 +53,9 @@ def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> R
     tensors = {tensor: names[parts[part]] for tensor, part in reading.tensors.items() if part in parts}
 
     index, gain, offset = layout.ravel(), reading.host["gain"].copy(), reading.host["offset"].copy()
-    rows = trial_rows(gain, offset)
-    ours = network.evaluate(rows * gain + offset)[network.output][:, reading.output_index]
+    with np.errstate(all="ignore"):  # The check refuses what has overflowed.
+        rows = trial_rows(gain, offset)
+        ours = network.evaluate(rows * gain + offset)[network.output][:, reading.output_index]
     check_agreement(name, ours, expected(source, reading, rows[:, np.argsort(index)].reshape(-1, *shape)))
     return RealModel(
         network, shape, reading.output_shape, index, gain, offset, reading.output_index, reading.ending, tensors

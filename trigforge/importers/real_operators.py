@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trigforge.golden.nn.operations import Product, Sum
 from trigforge.importers.onnx_rewrites import split_padding
 from trigforge.importers.real_cells import Cell, Gate
-from trigforge.importers.real_draft import LINEAR, Activation, check_size
+from trigforge.importers.real_draft import LINEAR, MAX_VALUES, Activation, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, affine
 from trigforge.importers.tensors import Floats
 
@@ -122,6 +122,8 @@ def _product(call: Call) -> Elements:
     given, left = call.attributes, call.is_live(0)
     a, b = (call.live(), call.constant(1)) if left else (call.constant(0), call.live(1))
     a, b = a.T if given.get("transA") else a, b.T if given.get("transB") else b
+    if not (a.ndim and b.ndim):
+        raise ValueError("one of its operands is a scalar")
     x, weights = (a, b.T) if left else (b.swapaxes(-1, -2), a)
     if weights.ndim > 2:
         raise ValueError(f"its weights must be a matrix, not of the shape {weights.shape[:: -1 if left else 1]}")
@@ -135,6 +137,13 @@ def _product(call: Call) -> Elements:
 def _convolution(call: Call) -> Elements:
     x, kernel, given = call.live(), call.constant(1), call.attributes
     rank, mode, groups = x.ndim - 2, given.get("auto_pad", "NOTSET"), given.get("group", 1)
+    if rank < 1 or kernel.ndim != x.ndim or groups < 1 or kernel.shape[1] * groups != x.shape[1]:
+        raise ValueError(f"its weights of the shape {kernel.shape}, in {groups} groups, do not fit {x.shape}")
+    for key, count in (("pads", 2 * rank), ("strides", rank), ("dilations", rank)):
+        if key in given and (len(given[key]) != count or max(given[key]) > MAX_VALUES):
+            raise ValueError(
+                f"its {key} must be {count} numbers, not {given[key][:8]}, and the limit is {MAX_VALUES:,}"
+            )
     call.require(kernel_shape=list(kernel.shape[2:]))
     pads = np.reshape(given.get("pads", [0] * 2 * rank), (2, rank))
     # TensorFlow writes a convolution in one dimension as one on an image that is one pixel high.
@@ -166,8 +175,10 @@ def _convolution(call: Call) -> Elements:
 def _cell_activations(call: Call) -> list[Activation]:
     usual = CELLS[call.kind][1]
     alphas, betas = (iter(call.attributes.get(key, ())) for key in ("activation_alpha", "activation_beta"))
-    found = []
-    for name in call.attributes.get("activations", usual)[: len(usual)]:
+    found, names = [], call.attributes.get("activations", usual)
+    if len(names) < len(usual):
+        raise ValueError(f"it needs {len(usual)} activations, and has {len(names)}")
+    for name in names[: len(usual)]:
         if name.lower() == "hardsigmoid":
             found.append(_hard_sigmoid(next(alphas, 0.2), next(betas, 0.5)))
         elif name.lower() == "affine":
@@ -181,8 +192,13 @@ def _cell_activations(call: Call) -> list[Activation]:
 
 def _recurrent(call: Call) -> tuple[Elements, Elements]:
     """The output at every step and at the last."""
-    x, weights, recurrent, count = call.live(), call.constant(1)[0], call.constant(2)[0], CELLS[call.kind][0]
-    call.require(direction="forward", input_forget=0, layout=0, hidden_size=recurrent.shape[1])
+    x, weights, recurrent, count = call.live(), call.constant(1), call.constant(2), CELLS[call.kind][0]
+    call.require(direction="forward", input_forget=0, layout=0)
+    width = count * (units := recurrent.shape[-1] if recurrent.ndim else 0)
+    if x.ndim != 3 or (weights.shape, recurrent.shape) != ((1, width, x.shape[2]), (1, width, units)):
+        raise ValueError(f"its weights of the shapes {weights.shape} and {recurrent.shape} do not fit {x.shape}")
+    call.require(hidden_size=units)
+    weights, recurrent = weights[0], recurrent[0]
     if x.shape[1] != 1:
         raise ValueError(f"it gets {x.shape[1]} sequences from one inference: the model's first axis must be the batch")
     if len(x) > MAX_STEPS:

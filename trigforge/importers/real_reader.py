@@ -13,9 +13,11 @@ from onnx.reference import ReferenceEvaluator
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import checked_input, label, refusing, standard_opset
+from trigforge.importers.onnx_nodes import check_nodes
 from trigforge.importers.onnx_rewrites import attributes_of, rewritten
-from trigforge.importers.real_draft import Draft, check_size
+from trigforge.importers.real_draft import MAX_VALUES, Draft, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
 from trigforge.importers.real_operators import COMPUTING, Call
 
@@ -55,15 +57,17 @@ class Source:
         if length is not None and not self.is_endless and length not in self.sizes[1:]:
             raise RefusedError(f"{self.name} has an input of the fixed shape {self.sizes[1:]}, not of length {length}.")
         shape = tuple(size or length or 0 for size in self.sizes[1:])
-        check_size(math.prod(shape), f"The input of {self.name}")
+        check_shape(shape, f"The input of {self.name}", MAX_VALUES)
+        check_shape((self.sizes[0], *shape), f"The input of {self.name}", MAX_TOTAL)
         return shape
 
 
 def checked(proto: onnx.ModelProto, name: str) -> Source:
     with refusing(f"{name} is not a whole, valid ONNX model"):
+        check_nodes(proto, OPERATORS, name)
         proto = rewritten(proto)
         x = checked_input(proto.graph, OPERATORS, name)
-        sizes = tuple(max(size.dim_value, 0) for size in x.type.tensor_type.shape.dim)
+        sizes = tuple(stated_shape(x))
         if not sizes[1:] or sizes[1:].count(0) > 1:
             raise RefusedError(f"The input of {name} must have a batch axis and others, at most one of no fixed size.")
         if (kind := x.type.tensor_type.elem_type) != onnx.TensorProto.FLOAT:
@@ -100,19 +104,22 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
         for node in reversed(graph.node):
             if node.op_type == "Identity" and node.output[0] == result:
                 result = node.input[0]
-    last = result
+    last, total = result, 0
     for node in graph.node:
         gatherer.draft.origin = label(node)
         with refusing(f"{source.name}: cannot read {label(node)}"):
             if unknown := [name for name in node.input if name and name not in values]:
                 raise ValueError(f"nothing that is supported gives its operand {unknown[0]!r}")
             operands = [values[name] if name else None for name in node.input]
+            total += sum(value.size for value in operands if value is not None)
+            check_size(total, f"What the nodes of {source.name} read in one inference", MAX_TOTAL)
             call = Call(node.op_type, operands, attributes_of(node), gatherer, endless)
             if node.op_type in ENDINGS and call.is_live(0):
                 _check_ending(call, node.output[0] == last, standard_opset(source.proto))
                 result, ending, outputs = node.input[0], node.op_type, [call.live()]
             else:
                 outputs = _outputs(node, call, source)
+            total += sum(value.size for value in outputs)
             values.update(zip(node.output, outputs, strict=False))
     with refusing(f"{source.name}: cannot read the output {result!r}"):
         if result not in values or values[result].dtype != ELEMENT or not values[result].size:
@@ -131,6 +138,8 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
 
 def _check_ending(call: Call, is_last: bool, opset: int) -> None:
     x, axis = call.live(), call.attributes.get("axis", -1 if opset >= 13 else 1)
+    if not -x.ndim <= axis < x.ndim:
+        raise ValueError(f"its axis is {axis}, and its operand has {x.ndim} axes")
     if not is_last or x.size != (x.shape[axis] if opset >= 13 else math.prod(x.shape[axis:])):
         raise ValueError("it is left to the host, so it must come last and take all the outputs together")
 
@@ -138,10 +147,12 @@ def _check_ending(call: Call, is_last: bool, opset: int) -> None:
 def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[Any]]:
     operands, opset = list(call.operands), standard_opset(source.proto)
     if call.kind in ("ConstantOfShape", "Expand", "Tile"):
-        check_size(int(call.constant(len(operands) - 1).prod()), f"The result of {label(node)}")
+        check_size(extent(call.constant(len(operands) - 1).flat), f"The result of {label(node)}")
     if call.kind == "Shape" or not any(map(call.is_live, range(len(operands)))):
         return _evaluate(node, operands, opset)
     if call.kind in COMPUTING:
+        if any(value is not None and not value.size for value in operands):
+            raise ValueError("one of its operands is empty")
         y = COMPUTING[call.kind][0](call)
         return list(y) if isinstance(y, tuple) else [y]
 
@@ -152,7 +163,7 @@ def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[A
         call.require(mode="constant", value=0.0)
         if call.constant(2, 0.0).any():
             raise ValueError("it must pad with zeros")
-        check_size(int(call.constant(1, call.attributes.get("pads")).sum()), f"The result of {label(node)}")
+        check_size(int(abs(call.constant(1, call.attributes.get("pads"))).sum()), f"The result of {label(node)}")
         operands[2:3] = [None] * len(operands[2:3])
     if call.kind == "Reshape" and (batch := source.sizes[0]) > 1:
         target = call.constant(1).astype(np.int64)
@@ -177,5 +188,19 @@ def _evaluate(node: onnx.NodeProto, operands: list[NDArray[Any] | None], opset: 
     alone = helper.make_node(node.op_type, names, [f"result{index}" for index in range(len(node.output))])
     alone.attribute.extend(node.attribute)
     inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in end] for end in (feeds, alone.output))
-    evaluator = ReferenceEvaluator(helper.make_graph([alone], "node", inputs, outputs), opsets={"": opset})
-    return [np.asarray(value) for value in evaluator.run(None, feeds)]
+    graph = helper.make_graph([alone], "node", inputs, outputs)
+    for shape in _foreseen_shapes(alone, feeds, opset) if node.op_type != "Shape" else ():
+        check_shape(shape, f"The result of {label(node)}", MAX_VALUES)
+    return [np.asarray(value) for value in ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)]
+
+
+def _foreseen_shapes(node: onnx.NodeProto, feeds: dict[str, NDArray[Any]], opset: int) -> list[list[int]]:
+    """Of a node's results, as far as onnx can tell without making them. Only short operands can state a shape."""
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+        for name, value in feeds.items()
+    ]
+    short = [numpy_helper.from_array(feeds[each.name], each.name) for each in inputs if feeds[each.name].size <= 128]
+    graph = helper.make_graph([node], "node", inputs, [], short)
+    model = onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]))
+    return [stated_shape(value) for value in model.graph.value_info]

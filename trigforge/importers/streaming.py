@@ -60,7 +60,8 @@ def read_stream(
     x = trial_rows(gain, offset)
     theirs = expected(source, reading, x.reshape(-1, *shape))
     starts = {names[part]: start for part, start in stream.starts.items() if part in names}
-    ours = _run(network, x * gain + offset, starts)[:, delay::stride][:, : theirs.shape[1]]
+    with np.errstate(all="ignore"):  # The check refuses what has overflowed.
+        ours = _run(network, x * gain + offset, starts)[:, delay::stride][:, : theirs.shape[1]]
     if not ours.size:
         raise RefusedError(f"{name} looks {delay} samples ahead, which is past the end of its {samples} samples.")
     check_agreement(name, ours, theirs[:, : ours.shape[1]])

@@ -29,6 +29,8 @@ MEAN_HIT_GEV = 0.06
 _LABELS, _SAMPLES = 4, 32
 # A measured autocorrelation is rounded and cut short, so no noise may have exactly those values.
 _AUTOCORRELATION_SLACK = 0.02
+# A real undershoot is a fraction of the peak. Far beyond this, the filter's equations overflow.
+_DEEPEST = 100
 
 
 def shaped_pulse() -> tuple[float, ...]:
@@ -60,7 +62,7 @@ def read_pulse(path: Path, row: int = 0) -> tuple[float, ...]:
     table = np.atleast_2d(numbers(read_arrays(Path(path), "pulse"), "pulse"))
     if table.shape[1] == 1:
         table = table.T
-    if table.ndim != 2 or table.shape[1] < 3:
+    if table.ndim != 2 or table.shape[1] < 3 or not len(table):
         raise RefusedError(f"{path} has the shape {table.shape}. Give one column of samples, or a pulse in each row.")
     if table.shape[1] == _LABELS + 2 * _SAMPLES and not (table[:, :_LABELS] % 1).any():
         table = table[:, _LABELS : _LABELS + _SAMPLES]
@@ -68,6 +70,10 @@ def read_pulse(path: Path, row: int = 0) -> tuple[float, ...]:
     pulse = table[row].astype(np.float64)
     if pulse.max() <= 0:
         raise RefusedError(f"The pulse in row {row} of {path} has no positive sample.")
+    if len(pulse) > ORBIT:
+        raise RefusedError(f"The pulse in {path} has {len(pulse):,} samples, and the limit is one orbit, {ORBIT:,}.")
+    if pulse.min() / _DEEPEST < -pulse.max():
+        raise RefusedError(f"The pulse in row {row} of {path} goes over {_DEEPEST} times as far below zero as above.")
     return tuple((pulse / pulse.max()).tolist())
 
 

@@ -112,6 +112,8 @@ def read_cloud(inputs: Arrays, radius: float | None, capacity: int) -> Cloud:
         points = points.reshape(0, 1)
     if points.ndim != 2 or not points.shape[1]:
         raise RefusedError(f"points must be N x D, a row for each point, not of shape {points.shape}.")
+    if points.shape[1] > MAX_BEAT_BITS:
+        raise RefusedError(f"The points have {points.shape[1]:,} dimensions. Give a row for each point.")
     if len(points) > capacity:
         raise RefusedError(
             f"The event has {len(points):,} points, and the circuit's capacity is {capacity:,}. "

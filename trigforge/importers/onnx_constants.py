@@ -80,6 +80,8 @@ def _stored_at(tensor: TensorProto, folder: Path, called: str) -> tuple[Path, in
     """The file, offset and length of a tensor's external data."""
     given = {entry.key: entry.value for entry in tensor.external_data}
     location = given.get("location", "")
+    if isinstance(location, bytes):  # protobuf gives these for text that it cannot decode.
+        raise RefusedError(f"{called} is stored in {location!r:.200}, which is not UTF-8 text.")
     file = (folder / location).resolve()
     if not file.is_relative_to(folder):
         raise RefusedError(f"{called} is stored in {location!r:.200}, which leads out of the model's folder.")

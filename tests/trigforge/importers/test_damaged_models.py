@@ -105,6 +105,14 @@ def test_external_data_counts_towards_the_limit(length, words, graph, tmp_path, 
     assert words in refusal(graph, tmp_path, lambda model: store(first(model), "data", 0, length))
 
 
+def test_a_location_that_is_not_text(graph, tmp_path):
+    model = onnx.load(graph.save(tmp_path / "model.onnx"))
+    onnx.external_data_helper.set_external_data(first(model), "beside")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString().replace(b"beside", b"\xffeside"))
+    with pytest.raises(RefusedError, match="not UTF-8"):
+        open_model(tmp_path / "model.onnx")
+
+
 def scaled(times, gain):
     graph = Graph(4).quant(0.25, 4).dense(4, 3)
     for _ in range(times):

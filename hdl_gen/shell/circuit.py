@@ -23,8 +23,8 @@ class Shell(wiring.Component):
 
     A run writes the settings, streams every source in and every sink out at up to a beat a cycle, and ends when each
     sink has given as many events as the first source had. It then writes the result, and resets the kernel, so that
-    nothing in one run can harm the next. Beyond the kernel's own cycles, that takes four latencies of the memory and
-    about 100 cycles. Beats past an output's capacity are drained and counted. `Status` lists what can go wrong.
+    nothing in one run can harm the next. Beyond the kernel's own cycles, that takes three latencies of the memory and
+    under 100 cycles. Beats past an output's capacity are drained and counted. `Status` lists what can go wrong.
 
     A kernel that cannot stall starts only when its whole record is on chip, and has room on chip for all its results.
     """

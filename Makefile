@@ -1,13 +1,17 @@
 PYTHON ?= python3
+MINUTES ?= 3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 # Static tools do not follow setuptools' package-dir, so they read the package from links laid out as it installs.
 LINKED := build/lint
 
-.PHONY: sim rtl test lint bench lock
+.PHONY: sim fuzz rtl test lint bench lock
 
 sim: $(READY)
 	"$(BIN)/trigforge" sim
+
+fuzz: $(READY)
+	"$(BIN)/trigforge" fuzz --minutes $(MINUTES)
 
 rtl: $(READY)
 	"$(BIN)/trigforge" export --all --out rtl/generated

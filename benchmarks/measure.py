@@ -5,14 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
-
-from trigforge.testbenches.cache import cache_root
 
 
 @dataclass(frozen=True)
@@ -40,17 +35,6 @@ class Command:
 def outside_data() -> Path | None:
     """The folder of other people's models and events. Figures that need it are left out without it."""
     return Path(folder) if (folder := os.environ.get("TRIGFORGE_TEST_DATA")) else None
-
-
-@contextmanager
-def cold_cache() -> Iterator[None]:
-    """A cache that has the tools and the runtime, and nothing of any design."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for kept in ("tools", "runtime"):
-            if (cache_root() / kept).exists():
-                (Path(scratch) / kept).symlink_to(cache_root() / kept)
-        with mock.patch.dict(os.environ, TRIGFORGE_CACHE=scratch):
-            yield
 
 
 #: A process is charged with its parent's peak memory, so the command is started from this small one.

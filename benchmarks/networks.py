@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import trigforge
-from benchmarks.measure import Figure, cold_cache, outside_data, time_sim
+from benchmarks.measure import Figure, outside_data, time_sim
+from trigforge.testbenches.cache import scratch_cache
 
 EMBEDDING = {"shape": "3-512-512-512-512-12", "activation_bits": "6-4-4-4-6-6", "weight_bits": "6-4-4-4-6", "ii": 192}
 
@@ -41,7 +42,7 @@ def _published_model(model: Path) -> Iterator[Figure]:
         for rows in (1_000, 100_000):
             pixels = rng.integers(0, 256, (rows, 1, 28, 28), np.uint8)
             np.savez(folder / f"{rows}.npz", x=pixels / np.float32(255))
-        with cold_cache():
+        with scratch_cache():
             first, again, long = (
                 time_sim(model, "--input", folder / f"{rows}.npz") for rows in (1_000, 1_000, 100_000)
             )

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 
 import trigforge
-from benchmarks.measure import Figure, cold_cache
+from benchmarks.measure import Figure
 from trigforge.synth.netlist import read_netlist
 from trigforge.synth.resources import count
 from trigforge.synth.units import Unit
 from trigforge.testbenches.build import toolchain
+from trigforge.testbenches.cache import scratch_cache
 
 RUNNERS = Path(__file__).parent / "runners"
 PEERS = Path(__file__).parents[1] / "build" / "peers"
@@ -53,7 +54,7 @@ def timed(tool: str, folder: Path) -> dict[str, float]:
     tools, python = toolchain(), sys.executable if tool == "trigforge" else PEERS / "bin/python"
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     path = f"{os.environ['PATH']}{os.pathsep}{tools.verilator.parent}"
-    with cold_cache():
+    with scratch_cache():
         environment = os.environ | one_thread | ({} if tool == "trigforge" else {"PATH": path})
         subprocess.run([python, RUNNERS / "unrolled.py", tool, folder], env=environment, check=True, stdout=sys.stderr)
     return json.loads((folder / f"{tool}.json").read_text())

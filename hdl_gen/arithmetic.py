@@ -9,7 +9,7 @@ from operator import mul
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Format
-from trigforge.hdl_gen.costs import MULTIPLIER, adder_cost
+from trigforge.hdl_gen.costs import LUT, MULTIPLIER, adder_cost
 from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of, ready
 from trigforge.hdl_gen.resources import multiplier
 
@@ -152,17 +152,27 @@ def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> A
     if bits and signed_width(result) > bits - low > 0:
         result = Format.of_bits(bits - low, signed=True)
     width, unsigned = result.width, not (left.signed or right.signed)
+    cost, operands = adder_cost(width + bool(carries)), (a.operand, b.operand, *carries[:1])
+    # A top bit that no variable reaches may be the inverse of a carry, which takes a LUT if it cannot join another.
+    varying = max((values.lo ^ values.hi).bit_length() for values in (left, right))
+    headroom = LUT * (unsigned and width > varying and bool(subtracts or (left.lo | right.lo) >> varying))
+    # Yosys merges an adder with one whose whole result it reads, into a carry-save tree that is both larger and
+    # deeper. A zero below both operands keeps them apart.
+    fresh = p.start(cost + headroom, *operands), 0
+    below = int(not carries and any(each.shift == low and ready(each.operand) > fresh for each in (a, b)))
 
     def build(x: Value, y: Value, *carry: Value) -> Value:
-        x, y = (value.shift_left(each.shift - low) if each.shift > low else value for value, each in ((x, a), (y, b)))
-        if subtracts:
-            return (x - y if unsigned else resized(x, width) - resized(y, width))[:width]
-        return (x + y)[:width] if unsigned and not carry else add(x, y, *carry, width=width)
+        places = a.shift - low + below, b.shift - low + below
+        x, y = (value.shift_left(place) if place else value for value, place in zip((x, y), places, strict=True))
+        if carry:
+            return add(x, y, *carry, width=width)
+        if not unsigned:
+            x, y = resized(x, width + below), resized(y, width + below)
+        return (x - y if subtracts else x + y)[below : width + below]
 
     # Where only one of two unsigned operands has a bit, the carry chain needs no LUT.
     overlap = (min(left.width, right.width) if unsigned and not subtracts else width) - abs(a.shift - b.shift)
-    cost = adder_cost(width + bool(carries))
-    summed = p.op(name, cost, result, build, a.operand, b.operand, *carries[:1], luts=max(overlap, 0))
+    summed = p.op(name, cost, result, build, *operands, luts=max(overlap, 0), headroom=headroom)
     left_over = a.carry if subtracts else carries[1] if carries[1:] else None
     return Addend(summed, a.negative, left_over, low)
 

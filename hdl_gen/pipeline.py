@@ -112,6 +112,11 @@ class Pipeline:
             term.value, term.loose = wire, False
         return term.value
 
+    def start(self, cost: int, *operands: Operand) -> int:
+        """The cycle on which an operation of that cost would be done."""
+        cycle, behind = max(map(ready, operands))
+        return cycle + bool(behind and behind + cost > self.budget)
+
     def op(
         self,
         name: str,
@@ -120,12 +125,14 @@ class Pipeline:
         build: Callable[..., Any],
         *operands: Operand,
         luts: int | None = None,
+        headroom: int = 0,
     ) -> Term:
-        """`build(*operands)`, which costs `cost`, lies in `result`, and by default takes a LUT for each bit of that."""
+        """`build(*operands)`, which costs `cost`, lies in `result`, and by default takes a LUT for each bit of that.
+
+        `headroom` is what it costs besides if a register comes next, and not more logic.
+        """
         self.luts += result.width * bool(cost) if luts is None else luts
-        cycle, behind = max(map(ready, operands))
-        if behind and behind + cost > self.budget:
-            cycle += 1
+        cycle = self.start(cost + headroom, *operands)
         terms = [self._resolved(operand, cycle, cost) for operand in operands]
         value = None if self.m is None else build(*map(self.value, terms))
         return Term(value, result, cycle, cost + max(term.cost for term in terms), name, loose=True)

@@ -1,11 +1,14 @@
 """A description of the channels of a top level: which wires carry which fields. It needs no Amaranth to be read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 #: Every module's name begins with this, and an export puts its own in its place.
 PREFIX = "trigforge_"
 TOP = f"{PREFIX}top"
+#: Ends the name of a submodule that is a whole kernel inside another.
+KERNEL = "_kernel"
 CLOCK = "aclk"
 RESET = "aresetn"
 
@@ -30,7 +33,7 @@ class Wire:
     width: int
     fields: tuple[Field, ...]
 
-    @property
+    @cached_property
     def words(self) -> int:
         return -(-self.width // 64)
 
@@ -45,12 +48,12 @@ class Channel:
     ready: str | None
     wires: tuple[Wire, ...]
 
-    @property
+    @cached_property
     def words(self) -> int:
         """The 64-bit words of one packed beat, in which each wire starts a new word."""
         return sum(wire.words for wire in self.wires)
 
-    @property
+    @cached_property
     def last_word(self) -> int | None:
         """The word that holds `last`, which always has the final wire to itself."""
         return self.words - 1 if self.wires and self.wires[-1].fields[0].name == "last" else None

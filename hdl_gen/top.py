@@ -1,7 +1,8 @@
 """The one wrapper that gives a circuit its AXI names, and the Verilog of the wrapped circuit."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from amaranth import Cat, ClockDomain, Elaboratable, Module, Shape, Signal
@@ -107,3 +108,9 @@ def generate(core: wiring.Component) -> Rtl:
     """The Verilog of `core` in its wrapper."""
     top = Top(core)
     return Rtl(verilog_files(top, TOP, top.ports), tuple(top.channels))
+
+
+def without_power_up(rtl: Rtl) -> Rtl:
+    """The same Verilog, with registers that start as junk as RAMs do."""
+    initial = re.compile(r"^(  (?:output )?reg [^=\n]*) = \d+'h\w+", re.MULTILINE)
+    return replace(rtl, files={name: initial.sub(r"\1", text) for name, text in rtl.files.items()})

@@ -29,7 +29,9 @@ VERILATE = (
 )
 #: What Verilator and the compiler are told for a design of up to SMALL_BYTES of Verilog, where optimising costs
 #: seconds, and for a larger one, where short functions and few passes keep their time linear in its size.
-SMALL_BYTES = 1_200_000
+SMALL_BYTES = 1_000_000
+#: Verilator's own optimiser is slow on a graph of more adders than this, and gains nothing there.
+SMALL_ADDERS = 2000
 SMALL = ("--output-split-cfuncs", "2500"), "-O2"
 LARGE = ("--output-split-cfuncs", "300", "-fno-dfg"), "-O1"
 COMPILE = (
@@ -113,8 +115,9 @@ def _compile_all(tools: Toolchain, folder: Path, jobs: list[tuple[str | Path, ..
         list(pool.map(lambda arguments: tools.compile(*arguments, cwd=folder), jobs))
 
 
-def _runtime(tools: Toolchain) -> Path:
-    loop = HERE / "stream_loop.cpp"
+def runtime() -> Path:
+    """The folder of what all designs share."""
+    tools, loop = toolchain(), HERE / "stream_loop.cpp"
 
     def make(folder: Path) -> None:
         log.warning("Compiling Verilator's runtime (once)")
@@ -135,38 +138,43 @@ def flags(runtime: Path, level: str, waves: bool) -> tuple[str | Path, ...]:
     return level, "-include", runtime / f"prelude{level}.h", *["-DVM_TRACE=1"] * waves
 
 
-def build(rtl: Rtl, *, waves: bool = False) -> Model:
-    """Compile `rtl`, or find it in the cache. A model that can write waveforms is slower, so it is built apart."""
-    tools = toolchain()
-    runtime = _runtime(tools)
+def build(rtl: Rtl, *, waves: bool = False, coverage: bool = False) -> Model:
+    """Compile `rtl`, or find it in the cache. One that writes waveforms or coverage is slower, and is built apart."""
+    tools, shared = toolchain(), runtime()
     entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl)
 
-    effort, level = SMALL if sum(map(len, rtl.files.values())) <= SMALL_BYTES else LARGE
+    effort, level = SMALL if _is_small(rtl) and not coverage else LARGE
+    counting = ("--coverage-line", "--coverage-toggle") * coverage
 
     def make(folder: Path) -> None:
         sources = [f"./{name}" for name in rtl.files if name.endswith((".v", ".sv"))]
         for name, text in rtl.files.items():
             (folder / name).write_text(text)
         (folder / "public.vlt").write_text(public)
-        options = (*VERILATE, *effort, "--top-module", rtl.top, *["--trace"] * waves)
+        options = (*VERILATE, *effort, *counting, "--top-module", rtl.top, *["--trace"] * waves)
         run(tools.verilator, *options, "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
         pieces = {piece: own for own in (level, RUN_ONCE) for piece in _pieces(folder / "cpp", own)}
-        _compile_all(
-            tools, folder / "cpp", [(*flags(runtime, own, waves), "-c", piece) for piece, own in pieces.items()]
-        )
+        defined = ["-DVM_COVERAGE=1"] * coverage
+        jobs = [(*flags(shared, own, waves), *defined, "-c", piece) for piece, own in pieces.items()]
+        _compile_all(tools, folder / "cpp", jobs)
         objects = [piece.with_suffix(".o") for piece in pieces]
-        tools.link(folder / "libmodel.so", "-shared", *objects, runtime / "libruntime.so")
+        tools.link(folder / "libmodel.so", "-shared", *objects, shared / "libruntime.so")
         for scrap in (*objects, *(folder / "cpp").glob("*.cpp")):
             scrap.unlink()
 
     return Model(
-        cached("models", (rtl, runtime, VERILATE, effort, level, public, entry, waves), make),
-        runtime,
+        cached("models", (rtl, shared, VERILATE, effort, level, public, entry, waves, counting), make),
+        shared,
         rtl.top,
         rtl.channels,
         waves,
     )
+
+
+def _is_small(rtl: Rtl) -> bool:
+    texts = rtl.files.values()
+    return sum(map(len, texts)) <= SMALL_BYTES and sum(text.count(" + ") for text in texts) <= SMALL_ADDERS
 
 
 def _public(rtl: Rtl) -> str:

@@ -4,7 +4,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,20 @@ from filelock import FileLock
 
 def cache_root() -> Path:
     return Path(os.environ.get("TRIGFORGE_CACHE") or platformdirs.user_cache_dir("trigforge")).absolute()
+
+
+@contextmanager
+def scratch_cache() -> Iterator[None]:
+    """For the while, this process and its children keep only tools and the runtime."""
+    with tempfile.TemporaryDirectory(prefix="trigforge-") as scratch:
+        for kept in ("downloads", "runtime", "tools"):
+            (cache_root() / kept).mkdir(parents=True, exist_ok=True)
+            (Path(scratch) / kept).symlink_to(cache_root() / kept)
+        before, os.environ["TRIGFORGE_CACHE"] = cache_root(), scratch
+        try:
+            yield
+        finally:
+            os.environ["TRIGFORGE_CACHE"] = str(before)
 
 
 def fingerprint(recipe: object) -> str:

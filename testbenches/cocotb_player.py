@@ -79,42 +79,48 @@ class Port:
         return np.frombuffer(packed, np.uint64).reshape(-1, PAYLOAD + self.channel.words)
 
 
-def _reached(ports: dict[str, Port], move: Move) -> bool:
-    goals = move.goals
-    return goals is not None and all(not port.queue and port.ends >= goals.get(name, 0) for name, port in ports.items())
+class Player:
+    def __init__(self, dut: Any, setup: Setup) -> None:
+        self.dut, self.ports = dut, {channel.name: Port(dut, channel, setup) for channel in setup.channels}
+        self.cycle = self.hindered = 0
 
+    def _reached(self, move: Move) -> bool:
+        goals, ports = move.goals, self.ports.items()
+        return goals is not None and all(not port.queue and port.ends >= goals.get(name, 0) for name, port in ports)
 
-@cocotb.test()
-async def play(dut: Any) -> None:
-    pipe = Connection(int(cocotb.plusargs["pipe"]))
-    setup: Setup = pipe.recv()
-    ports = {channel.name: Port(dut, channel, setup) for channel in setup.channels}
-    driven = [port for port in ports.values() if port.channel.role != "probe"]
-    clock, half_cycle = dut[CLOCK], Timer(1, "ns")
-    cycle = hindered = 0
-    while True:
-        try:
-            move: Move = pipe.recv()
-        except EOFError:
-            return
+    async def move(self, move: Move) -> Moved:
+        ports, clock, half_cycle = self.ports, self.dut[CLOCK], Timer(1, "ns")
+        driven = [port for port in ports.values() if port.channel.role != "probe"]
         for name, port in ports.items():
             if name in move.feed:
                 port.queue = deque(port.beats(move.feed[name]))
             if move.reset:
                 port.queue, port.ends, port.since = deque(), 0, None
-        dut[RESET].value = not move.reset
+        self.dut[RESET].value = not move.reset
         for _ in range(move.cycles):
-            if _reached(ports, move):
+            if self._reached(move):
                 break
             clock.value = 0
-            hindered += sum(port.prepare(move.reset) for port in driven) > 0
+            self.hindered += sum(port.prepare(move.reset) for port in driven) > 0
             await half_cycle
             if not move.reset:
                 for port in ports.values():
-                    port.sample(cycle)
+                    port.sample(self.cycle)
             clock.value = 1
             await half_cycle
-            cycle += 1
+            self.cycle += 1
         offers = {name: port.collect() for name, port in ports.items()}
         waiting = {name: port.since for name, port in ports.items() if port.since is not None}
-        pipe.send(Moved(cycle, hindered, _reached(ports, move), offers, waiting))
+        return Moved(self.cycle, self.hindered, self._reached(move), offers, waiting)
+
+
+@cocotb.test()
+async def play(dut: Any) -> None:
+    pipe = Connection(int(cocotb.plusargs["pipe"]))
+    player = Player(dut, pipe.recv())
+    while True:
+        try:
+            move: Move = pipe.recv()
+        except EOFError:
+            return
+        pipe.send(await player.move(move))

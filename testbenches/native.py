@@ -34,6 +34,11 @@ def _load_runtime(folder: Path) -> ctypes.CDLL:
     return library
 
 
+@cache
+def _load_model(library: Path) -> ctypes.CDLL:
+    return ctypes.CDLL(str(library))
+
+
 def _check(error: bytes | None) -> None:
     if error:
         raise RefusedError(f"The Verilog cannot be simulated: {error.decode(errors='replace')}")
@@ -44,7 +49,7 @@ class NativeEngine:
 
     def __init__(self, model: Model, setup: Setup) -> None:
         self._runtime = _load_runtime(model.runtime)
-        self._model = ctypes.CDLL(str(model.library))
+        self._model = _load_model(model.library)
         self._channels = setup.channels
         # The loop reads a source's beats in place, so they are kept alive here.
         self._queued: dict[str, Words] = {}
@@ -91,7 +96,7 @@ class NativeEngine:
         for index, channel in enumerate(self._channels):
             address = self._runtime.loop_result(self._loop, index, state)
             cycle, hindered, reached, since, size = state
-            words = np.frombuffer(ctypes.string_at(address, 8 * size), np.uint64)
+            words = np.frombuffer(ctypes.string_at(address, 8 * size) if size else b"", np.uint64)
             offers[channel.name] = words.reshape(-1, PAYLOAD + channel.words)
             if since >= 0:
                 waiting[channel.name] = since

@@ -1,6 +1,7 @@
 """Turns the fields of beats into the bits on a channel's wires, and back."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -26,6 +27,13 @@ def _placed(channel: Channel) -> Iterator[tuple[Field, int]]:
 def _limbs(field: Field) -> list[tuple[int, int]]:
     """The first bit and the width of each piece of an element, in pieces of at most 64 bits."""
     return [(low, min(64, field.width - low)) for low in range(0, field.width, 64)]
+
+
+@lru_cache(1024)
+def field_mask(channel: Channel) -> Words:
+    """A beat in which just the bits of the fields are set."""
+    bits = sum((1 << field.width * prod(field.shape)) - 1 << start for field, start in _placed(channel))
+    return np.frombuffer(bits.to_bytes(8 * channel.words, "little"), np.uint64)
 
 
 def pack(channel: Channel, beats: Beats) -> Words:

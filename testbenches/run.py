@@ -16,7 +16,7 @@ from trigforge.hdl_gen.ports import Channel
 from trigforge.testbenches.build import Model
 from trigforge.testbenches.engine import ENDED, OFFERED, Engine, Move, Setup, Words
 from trigforge.testbenches.native import NativeEngine
-from trigforge.testbenches.packing import pack, unpack
+from trigforge.testbenches.packing import field_mask, pack
 from trigforge.testbenches.scoreboard import Failure, Scoreboard
 from trigforge.testbenches.script import Script, Step
 from trigforge.testbenches.trace import HEAD, Trace
@@ -56,7 +56,7 @@ def play(
     model: Model,
     script: Script,
     *,
-    engine: EngineName = "native",
+    engine: EngineName | Callable[[Setup], Engine] = "native",
     stalls: Mapping[str, NDArray[np.bool_]] | None = None,
     seed: int = 0,
     waves: Path | None = None,
@@ -88,7 +88,9 @@ def play(
     return player.result(measure=free)
 
 
-def _start(engine: EngineName, model: Model, setup: Setup) -> Engine:
+def _start(engine: EngineName | Callable[[Setup], Engine], model: Model, setup: Setup) -> Engine:
+    if callable(engine):
+        return engine(setup)
     if engine == "native":
         return NativeEngine(model, setup)
     from trigforge.testbenches.cocotb_engine import CocotbEngine
@@ -100,6 +102,9 @@ def _start(engine: EngineName, model: Model, setup: Setup) -> Engine:
 
 def _ahead(steps: Iterable[Step]) -> Iterator[Step]:
     """Makes the next steps, which runs the golden model, on another core while this one is played."""
+    if isinstance(steps, list):
+        yield from steps
+        return
     source = iter(steps)
     with ThreadPoolExecutor(1) as pool:
         coming = deque(pool.submit(next, source, None) for _ in range(2))
@@ -109,8 +114,7 @@ def _ahead(steps: Iterable[Step]) -> Iterator[Step]:
 
 
 def _junk(channel: Channel, rng: np.random.Generator) -> Words:
-    noise = rng.integers(0, 2**64, (1, channel.words), np.uint64)
-    return pack(channel, unpack(channel, noise)) if channel.wires else noise
+    return rng.bit_generator.random_raw((1, channel.words)) & field_mask(channel)
 
 
 class _Player:
@@ -160,7 +164,11 @@ class _Player:
                 self.boards[name].expect(expected)
         self.allowed += step.bound
         feed = {name: pack(self.boards[name].channel, beats) for name, beats in step.send.items()}
-        self._wait(feed, barrier=step.barrier)
+        if feed or step.barrier:
+            self._wait(feed, barrier=step.barrier)
+        if step.pause and not self.hang:
+            self.allowed += step.pause
+            self._move(Move(step.pause))
 
     def _restart_watchdog(self) -> None:
         self.allowed, self.began = 0, self.state.cycle - self.state.hindered

@@ -52,6 +52,8 @@ class Scoreboard:
             self.goal += expected.events
 
     def observe(self, offers: Words) -> None:
+        if not len(offers):
+            return
         if not offers[:, TAKEN].all():
             offered, ended = (int(cycle) for cycle in offers[offers[:, TAKEN].argmin(), :TAKEN])
             self.fail("handshake", ended, f"the beat offered on cycle {offered} changed or went before it was taken")

@@ -75,6 +75,8 @@ class Step:
     barrier: bool = False
     #: Reset the circuit first, giving up whatever is still expected.
     reset: bool = False
+    #: Cycles to leave the inputs idle afterwards.
+    pause: int = 0
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,15 @@ class Script:
 STALL_PERIOD = 10007
 
 
-def random_stalls(channels: Iterable[Channel], share: float, seed: int) -> dict[str, NDArray[np.bool_]]:
+def random_stalls(
+    channels: Iterable[Channel], share: float, seed: int, period: int = STALL_PERIOD
+) -> dict[str, NDArray[np.bool_]]:
     """Patterns that stall each port on `share` of the cycles: single cycles at first, then bursts that fill FIFOs."""
     rng, patterns = np.random.default_rng(seed), {}
     for channel in channels:
-        if channel.role != "probe" and channel.ready:
-            lengths = np.where(np.arange(STALL_PERIOD) % 128 < 112, 1, rng.integers(1, 24, STALL_PERIOD))
-            pattern = np.repeat(rng.random(STALL_PERIOD) < share, lengths)[:STALL_PERIOD]
+        if share and channel.role != "probe" and channel.ready:
+            lengths = np.where(np.arange(period) % 128 < 112, 1, rng.integers(1, 24, period))
+            pattern = np.repeat(rng.random(period) < share, lengths)[:period]
             pattern[-1] = False
             patterns[channel.name] = pattern
     return patterns

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,36 @@ CATALOGUE = {
         "trigforge.tracking.radius:Radius",
         "Every pair of points within a radius",
         default=True,
-        small={"dimensions": 3, "width": 7, "max_radius": 7, "capacity": 200, "lanes": 4, "cell_bits": 3},
+        small={
+            "dimensions": 3,
+            "width": 7,
+            "max_radius": 7,
+            "capacity": 200,
+            "lanes": 4,
+            "cell_bits": 3,
+            "most_neighbours": 21,
+        },
     ),
     "components": Entry(
         "trigforge.tracking.components:Components",
         "Connected components of a graph",
         default=True,
         small={"capacity": 300, "lanes": 3, "label_lanes": 4, "queue": 12},
+    ),
+    "embedding": Entry(
+        "trigforge.tracking.embedding:Embedding",
+        "The trained metric-learning MLP, folded and skipping zeros",
+        small={"shape": "3-20-14-4", "ii": 12, "form": "sparse"},
+    ),
+    "embedding-unrolled": Entry(
+        "trigforge.tracking.embedding:UnrolledEmbedding",
+        "The same with half the weights, at one hit a cycle",
+        small={"shape": "3-12-9-4"},
+    ),
+    "graph-builder": Entry(
+        "trigforge.tracking.graph_builder:HitsToEdges",
+        "Hits to edges: that MLP streaming into the radius search",
+        small={"shape": "3-6-2", "capacity": 40, "lanes": 2, "axes": 2, "cell_bits": 2},
     ),
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
@@ -57,3 +81,7 @@ CATALOGUE = {
     "lar-lstm": Entry("trigforge.lar.designs:Lstm", "Calorimeter: LSTM as a single cell"),
     "lar-lstm-window": Entry("trigforge.lar.designs:LstmWindow", "Calorimeter: LSTM on a sliding window"),
 }
+
+# Other installed packages add their kernels as entry points.
+for _point in entry_points(group="trigforge.kernels"):
+    CATALOGUE.setdefault(_point.name, Entry(_point.value, f"From {_point.module}", small={}))

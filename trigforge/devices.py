@@ -1,7 +1,10 @@
 """The FPGAs that resources are set against, and that exports name."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from trigforge.hdl_gen.resources import Resources
 
 DeviceName = Literal["u280", "u250", "vu9p", "stratix10", "agilex"]
 #: An M20K is at most 512 x 40 bits, a BRAM36 512 x 72 and an UltraRAM 4,096 x 72.
@@ -16,6 +19,14 @@ class Device:
     capacity: dict[str, int]
     #: For an Intel device, Quartus's name for its family.
     family: str | None = None
+
+    def needs(self, used: "Resources") -> dict[str, float]:
+        """Counts for UltraScale+, in the device's own kinds. For Intel's that is a rough and cautious translation."""
+        own = {"alm": used.lut, "m20k": M20K_A_BRAM36 * used.bram36 + M20K_A_URAM * used.uram}
+        return {kind: own[kind] if kind in own else getattr(used, kind) for kind in self.capacity}
+
+    def shares(self, used: "Resources") -> dict[str, float]:
+        return {kind: count / self.capacity[kind] for kind, count in self.needs(used).items()}
 
 
 def _amd(title: str, part: str, lut: int, bram36: int, uram: int, dsp: int) -> Device:

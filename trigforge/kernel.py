@@ -1,5 +1,6 @@
 """The protocol that ties a kernel's parts together. The commands know nothing else about any kernel."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from amaranth.lib import wiring
 from numpy.typing import ArrayLike, NDArray
 
+from trigforge.arrays import read_arrays
 from trigforge.hdl_gen.registers import Setting
+from trigforge.hdl_gen.resources import Resources
 from trigforge.report.panels import Panel, Plot
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
@@ -68,45 +71,69 @@ class Hosting:
 class Bench(Protocol):
     """One kernel and one set of inputs: arrays to beats, and back."""
 
-    @property
-    def declared(self) -> Declared: ...
+    declared: Declared
 
     def script(self) -> Script: ...
 
     def review(self, run: Run) -> Review:
         """Raises RefusedError if the circuit flagged its input, for instance as past its capacity."""
 
+    def hits(self) -> Mapping[str, int]:
+        """How often each of the kernel's named corner cases comes up in these inputs, once the script has been made."""
+        return {}
+
 
 class Kernel(Protocol):
+    """A class that inherits from this gets the methods that have a body, and must write the others."""
+
     #: The keys that `--set` takes, with their defaults and limits.
-    settings_type: ClassVar[type[Settings]]
+    settings_type: ClassVar[type[Settings]] = Settings
+    #: Dataclasses and arrays that decide the circuit completely. They key the cache of its Verilog.
+    plan: Any
 
     def __init__(self, settings: Any, inputs: Arrays | None) -> None:
         """Specify and plan. `inputs`, if given, calibrate whatever has no format yet."""
 
-    @staticmethod
-    def read(path: Path) -> Arrays:
-        """The arrays in an `--input` file."""
-
-    @property
-    def plan(self) -> object:
-        """Dataclasses and arrays that decide the circuit completely. They key the cache of its Verilog."""
-
+    @abstractmethod
     def circuit(self) -> wiring.Component: ...
 
-    def hosting(self) -> Hosting: ...
-
+    @abstractmethod
     def predict(self, inputs: Arrays) -> Arrays:
         """The golden model's outputs."""
 
+    @abstractmethod
     def bench(self, inputs: Arrays) -> Bench:
         """Raises RefusedError for bad inputs, before anything is built."""
 
+    @abstractmethod
     def workload(self, seed: int) -> Arrays:
         """The inputs of a run with no `--input`: a few seconds' worth under cocotb."""
 
-    def corners(self) -> Mapping[str, Arrays]:
-        """Valid inputs that are known to be hard, by name."""
-
+    @abstractmethod
     def stimuli(self) -> "SearchStrategy[Arrays]":
         """A Hypothesis strategy for valid inputs."""
+
+    @staticmethod
+    def read(path: Path) -> Arrays:
+        """The arrays in an `--input` file."""
+        return read_arrays(path, "x")
+
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]] | None":
+        """A strategy for settings that build in seconds. Some may be refused."""
+        return None
+
+    def corners(self) -> Mapping[str, Arrays]:
+        """Valid inputs that are known to be hard, by name."""
+        return {}
+
+    def overload(self) -> Script | None:
+        """An event past the capacity, which `bench` would refuse, and what the circuit must make of it."""
+        return None
+
+    def estimate(self) -> Resources | None:
+        """From the plan alone."""
+        return None
+
+    def hosting(self) -> Hosting:
+        return Hosting([])

@@ -12,7 +12,7 @@ from trigforge.devices import DeviceName
 from trigforge.golden.errors import RefusedError
 
 Clock = Annotated[float, Meta(ge=1, le=2000)]
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=1 << 32)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

@@ -109,7 +109,7 @@ class _Draft:
     def add_solved(self, tile: Ints, rows: Ints, columns: Ints, x: Format) -> None:
         from alkaid.cmvm import cmvm_solve
 
-        ranges = [(0.0, float(min(x.hi - x.lo, SOLVER_MAGNITUDE)), 1.0)] * len(columns)
+        ranges = [(0.0, float(min(x.hi - x.lo or 1, SOLVER_MAGNITUDE)), 1.0)] * len(columns)
         values = [[Part(column, 0, False)] for column in columns.tolist()]
         kernel = np.ascontiguousarray(tile.T, np.float32)
         for stage in cmvm_solve(kernel, hard_dc=EXTRA_DEPTH, qintervals=ranges, search_all_decompose_dc=False):

@@ -32,6 +32,8 @@ class RadiusCircuit(wiring.Component):
 
     def __init__(self, plan: RadiusPlan) -> None:
         self.plan = plan
+        phases = stream.Signature(data.StructLayout({"searching": 1}), always_ready=True)
+        self.probes = {"phases": phases.create(path=("phases",))}
         super().__init__(
             {
                 "control": In(AxiLite()),
@@ -144,8 +146,7 @@ class RadiusCircuit(wiring.Component):
             m.d.comb += queue.o.ready.eq(sending & output.i.ready)
             m.d.comb += [beat[end][lane].eq(Mux(queue.o.valid, queue.o.p[end], 0)) for end in ("source", "target")]
 
-        phases = stream.Signature(data.StructLayout({"searching": 1}), always_ready=True).create(path=("phases",))
-        self.probes = {"phases": phases}
+        phases = self.probes["phases"]
         cut = Signal(self.plan.pairs)
         overflow = Signal()
         quiet = Signal(range(HEADROOM + 1))

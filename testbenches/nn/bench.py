@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trigforge.golden.formats import Ints
-from trigforge.golden.nn.operations import Vector
+from trigforge.golden.formats import Format, Ints
+from trigforge.golden.nn.graph import Network
+from trigforge.golden.nn.operations import Dense, Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.ports import Channel
@@ -26,6 +27,18 @@ LEAN_VALUES, LEAN_ROWS = 64, 2000
 def row_size(vector: Vector) -> int:
     """The elements of one inference."""
     return vector.size * (vector.length or 1)
+
+
+def heaviest_row(network: Network) -> Ints | None:
+    """The weights of the first layer's output that has the widest range, if that layer is dense."""
+    if not isinstance(first := network.layers[0].op, Dense):
+        return None
+    return first.weights[np.argmax(np.subtract(*first.reaches(Format(0, 1))[::-1]))]
+
+
+def end_hits(x: Ints, values: Format) -> dict[str, int]:
+    ends = {"an input at the bottom of its format": values.lo, "an input at the top of its format": values.hi}
+    return {name: int(np.count_nonzero(x == end)) for name, end in ends.items()}
 
 
 def vector_beats(vectors: Ints, lanes: int, length: int = 1) -> Beats:
@@ -90,6 +103,17 @@ class NetworkBench:
             expect["y"] = _Vectors(plan, network.output, golden.values[network.output], schedule)
             send = {"x": vector_beats(x, plan.lanes(INPUT), network.input.length or 1)}
             yield Step(send, expect, bound=len(x) * plan.ii + (plan.drain + 1) * (start == 0))
+
+    def hits(self) -> dict[str, int]:
+        values, weights = self.plan.network.input.format, heaviest_row(self.plan.network)
+        hits = end_hits(self.x, values) | {"inferences back to back": len(self.x) - 1}
+        if weights is not None:
+            x = self.x.reshape(-1, len(weights))
+            lowest, highest = x == values.lo, x == values.hi
+            for name, rising, falling in (("largest", highest, lowest), ("smallest", lowest, highest)):
+                reached = rising[:, weights > 0].all(axis=1) & falling[:, weights < 0].all(axis=1)
+                hits[f"the widest first sum at its {name}"] = int(reached.sum())
+        return hits | {"a value that saturates": self.saturated.total()}
 
     def outputs(self, run: Run) -> Ints | None:
         """The rows that the Verilog put out, or None unless it put out just as many as it should."""

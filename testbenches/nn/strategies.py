@@ -1,17 +1,18 @@
 """Hypothesis strategies for formats, steps, whole networks, their plans and their inputs."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from hypothesis import strategies as st
 
-from trigforge.golden.formats import Format, Ints, exact
+from trigforge.golden.formats import Format, Ints, dtype_for, exact
 from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Concat, Dense, Operation, Previous, Product, Sum, Vector, Window
 from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
+from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.nn.foldings import Choices, Folder, Form, lane_choices
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.nn.planner import best_ii, plan_network
@@ -26,13 +27,19 @@ def formats(widths: st.SearchStrategy[int] | None = None, *, narrow: bool = True
     return drawn.filter(lambda values: values.lo < values.hi)
 
 
-@st.composite
-def arrays(draw: st.DrawFn, values: Format, *shape: int) -> Ints:
+#: A seed, and the share of an array's values that lie at an end of their format.
+_FILLING = st.tuples(st.integers(0, 2**32), st.sampled_from([0.2, 0, 0.9]))
+
+
+def _filled(values: Format, shape: tuple[int, ...], seed: int, at_ends: float) -> Ints:
+    rng, span = np.random.default_rng(seed), values.hi - values.lo
+    spread, ends = (rng.integers(0, top, shape).astype(dtype_for(values.magnitude + 1 << 42)) for top in (1 << 40, 2))
+    return exact(values.lo + np.where(rng.random(shape) < at_ends, ends * span, spread * (span + 1) >> 40))
+
+
+def arrays(values: Format, *shape: int) -> st.SearchStrategy[Ints]:
     """Spread over the whole format, with its two ends far more often than chance gives them."""
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    spread = rng.integers(0, 1 << 40, shape).astype(object) * (values.hi - values.lo + 1) >> 40
-    ends = rng.integers(0, 2, shape).astype(object) * (values.hi - values.lo)
-    return exact(values.lo + np.where(rng.random(shape) < draw(st.sampled_from([0.2, 0, 0.9])), ends, spread))
+    return _FILLING.map(lambda filling: _filled(values, shape, *filling))
 
 
 @st.composite
@@ -175,21 +182,38 @@ def targets(draw: st.DrawFn, network: Network, **choices: object) -> int:
     return best_ii(network, **choices) + draw(st.integers(0, 59) | st.integers(0, 59 * (network.input.length or 1)))
 
 
+#: The settings that every network has, but for its II.
+CHOICES: dict[str, st.SearchStrategy[Any]] = {
+    "pack": st.sampled_from([True, True, False]),
+    "form": st.sampled_from(get_args(Form)),
+    "clock_mhz": st.sampled_from([300, 200, 480]),
+}
+
+
+def _choices(settings: dict[str, Any]) -> dict[str, Any]:
+    return {"pack": settings["pack"], "form": settings["form"], "budget": path_budget(settings["clock_mhz"])}
+
+
 @st.composite
-def plans(draw: st.DrawFn, network: Network) -> Plan:
+def plan_settings(draw: st.DrawFn, network: Network) -> dict[str, Any]:
     """For a target II in any form, or with any PE and SIMD in each layer."""
-    pack = not draw(st.booleans()) or draw(st.booleans())
+    settings, fixed = draw(st.fixed_dictionaries(CHOICES)), {}
     if draw(st.integers(0, 2)):
-        choices = {"pack": pack, "form": draw(st.sampled_from(get_args(Form))), "budget": draw(st.integers(4, 10))}
-        return plan_network(network, draw(targets(network, **choices)), **choices)
-    fixed = {}
-    for name, unfolded in Folder(network, Choices(pack)).unfolded.items():
+        return settings | {"ii": draw(targets(network, **_choices(settings)))}
+    for name, unfolded in Folder(network, Choices()).unfolded.items():
         # At its widest, a window or a concatenation is another circuit, so that is drawn often.
         widest = isinstance(unfolded.layer.op, Window | Concat) and draw(st.booleans())
         pe = unfolded.pe if widest else draw(st.sampled_from(lane_choices(unfolded)))
         fixed[name] = pe, draw(st.integers(1, unfolded.simd))
-    return plan_network(network, pack=pack, fixed=fixed)
+    return settings | {"fixed": fixed}
+
+
+def plans(network: Network) -> st.SearchStrategy[Plan]:
+    return plan_settings(network).map(
+        lambda drawn: plan_network(network, drawn.get("ii"), fixed=drawn.get("fixed", {}), **_choices(drawn))
+    )
 
 
 def inputs(vector: Vector, most_rows: int = 24) -> st.SearchStrategy[Ints]:
-    return st.integers(1, most_rows).flatmap(lambda rows: arrays(vector.format, rows, row_size(vector)))
+    drawn = st.tuples(st.integers(1, most_rows), _FILLING)
+    return drawn.map(lambda pair: _filled(vector.format, (pair[0], row_size(vector)), *pair[1]))

@@ -11,7 +11,8 @@ from trigforge.golden.nn.operations import Dense, Previous
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.loadable import load_words, load_writes
 from trigforge.hdl_gen.nn.stream_network import probed
-from trigforge.hdl_gen.nn.stream_plan import StreamPlan
+from trigforge.hdl_gen.nn.stream_plan import StreamPlan, longest_lag
+from trigforge.testbenches.nn.bench import end_hits
 from trigforge.testbenches.registers import write
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
@@ -42,6 +43,16 @@ class StreamBench:
         rows = np.minimum(np.arange(self.instances * plan.channels), len(x) - 1)
         self.x, self.loaded = x[rows], loaded_rows(loaded or {}, rows)
         self.saturated: Counter[str] = Counter()
+
+    def hits(self) -> dict[str, int]:
+        own = {"channels with weights of their own": self.channels * bool(self.loaded)} if self.plan.sets else {}
+        return {
+            **end_hits(self.x, self.plan.network.input.format),
+            "a record of one crossing": int(self.length == 1),
+            "a record longer than the history": int(self.length > longest_lag(self.plan.network)),
+            "a record straight after another": self.instances - 1,
+            **own,
+        }
 
     def script(self) -> Script:
         samples = len(self.x) * self.length

@@ -84,6 +84,27 @@ def components_script(plan: ComponentsPlan, graphs: Sequence[ScoredGraph]) -> Sc
     return Script(steps(), "edges", "labels", events=len(graphs))
 
 
+def overload_script(plan: ComponentsPlan) -> Script:
+    """One node too many, and then an edge to a node that is not there. Each must give only its flag."""
+    edge, score = np.array([[0], [1]]), np.zeros(1, np.float32 if plan.spec.scores is None else int)
+    graphs = ScoredGraph(plan.spec.capacity + 1, edge, score, score[0]), ScoredGraph(1, edge, score, score[0])
+    return Script([step for graph in graphs for step in event_steps(plan, graph)], "edges", "labels", len(graphs))
+
+
+def event_hits(plan: ComponentsPlan, graph: ScoredGraph) -> dict[str, int]:
+    (high, low), passing = plan.spec.kept_edges(graph), graph.scores > graph.cut
+    shared = [later[1:] == earlier[:-1] for later in (high, low) for earlier in (high, low)]
+    return {
+        "an event with no node": int(graph.nodes == 0),
+        "an event that fills the capacity": int(graph.nodes == plan.spec.capacity),
+        "an event that keeps no edge": int(len(high) == 0),
+        "a score equal to the cut": int(np.count_nonzero(graph.scores == graph.cut)),
+        "a self-loop above the cut": int(np.count_nonzero(passing)) - len(high),
+        "the same edge twice in a row": int(np.count_nonzero(shared[0] & shared[3])),
+        "two unions in a row on one node": int(np.count_nonzero(np.any(shared, axis=0))),
+    }
+
+
 def received_labels(plan: ComponentsPlan, run: Run) -> Ints:
     """The labels that the Verilog put out, event after event."""
     beats = run.traces["labels"].received()

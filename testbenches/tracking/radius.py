@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from trigforge.golden.errors import RefusedError
-from trigforge.golden.formats import Ints
+from trigforge.golden.formats import Format, Ints
 from trigforge.golden.tracking.buckets import Buckets
 from trigforge.golden.tracking.radius import OVER_CAPACITY, Edges, RadiusSearch
 from trigforge.hdl_gen.ports import Channel
 from trigforge.hdl_gen.tracking.bucket_occupancy import CLEAR_ROW
+from trigforge.hdl_gen.tracking.bucket_sorter import sorting_bound
 from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
 from trigforge.testbenches.engine import Words
 from trigforge.testbenches.packing import Beats, unpack
@@ -21,6 +22,8 @@ from trigforge.testbenches.script import Difference, Script, Step
 MAX_WINDOWS = 200_000_000
 #: Beats are unpacked this many at a time, since their fields take several times the memory of their bits.
 _CHUNK = 1 << 14
+#: Corner cases of pairs are counted among this many of an event's edges.
+_EDGES_LOOKED_AT = 1 << 16
 
 
 def hit_beats(points: Ints, dimensions: int) -> Beats:
@@ -111,7 +114,7 @@ class RadiusEvent:
     """One event for the circuit of `plan`: what must come of it, and within how many cycles."""
 
     def __init__(self, plan: RadiusPlan, search: RadiusSearch, points: Ints) -> None:
-        self.search, self.points = search, points
+        self.size, self.search, self.points = plan.sorter, search, points
         self.buckets = Buckets(search.grid, points[: plan.sorter.capacity])
         if len(points) > plan.sorter.capacity:
             edges = Edges(len(points), np.empty(0, np.int64), status=OVER_CAPACITY)
@@ -126,6 +129,19 @@ class RadiusEvent:
         self.expected = SameEdges(edges)
         self.bound = plan.bound(self.buckets, len(points), len(edges.keys))
 
+    def hits(self) -> dict[str, int]:
+        size, edges, count = self.size, self.expected.edges, len(self.points)
+        first, second = self.points[Edges(count, edges.keys[:_EDGES_LOOKED_AT]).edge_index].astype(np.int64)
+        squares, room = ((first - second) ** 2).sum(axis=1), Format.of_bits(size.width, signed=True)
+        return {
+            "an event with no point": int(count == 0),
+            "an event that fills the capacity": int(count == size.capacity),
+            "a coordinate at an end of its format": int(np.isin(self.points, (room.lo, room.hi)).sum()),
+            "two points in one place": int((squares == 0).sum()),
+            "a pair exactly on the radius": int((squares == self.search.radius_squared).sum()),
+            "a cell with more points than banks": int((self.buckets.counts > size.banks).sum()),
+        } | ({"an edge that the limit on neighbours cuts": edges.cut} if self.search.most_neighbours else {})
+
 
 def radius_steps(plan: RadiusPlan, events: Sequence[RadiusEvent]) -> Iterator[Step]:
     """The events from a reset on, back to back but for a pause wherever the registers must change."""
@@ -137,6 +153,15 @@ def radius_steps(plan: RadiusPlan, events: Sequence[RadiusEvent]) -> Iterator[St
         # An event that follows a pause may still have to wait for the rows of the one before to be cleared.
         yield Step({"hits": beats}, {"edges": event.expected}, bound=event.bound + wiping)
         wiping = CLEAR_ROW * min(len(event.buckets.occupied), plan.sorter.rows)
+
+
+def overload_script(plan: RadiusPlan) -> Script:
+    """One point more than fits. Whatever the registers hold, only a last beat with the flag may come of it."""
+    size = plan.sorter
+    points = np.zeros((size.capacity + 1, 1), np.int8)
+    flagged = SameEdges(Edges(len(points), np.empty(0, np.int64), status=OVER_CAPACITY))
+    bound = sorting_bound(size, len(points), 1) + size.rows + 128
+    return Script([Step({"hits": hit_beats(points, size.dimensions)}, {"edges": flagged}, bound)], "hits", "edges")
 
 
 def radius_script(plan: RadiusPlan, events: Sequence[RadiusEvent]) -> Script:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from trigforge.arrays import read_arrays
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.graph import Loaded, loaded_rows
@@ -19,12 +18,14 @@ from trigforge.hdl_gen.arithmetic import NARROW_PORT
 from trigforge.hdl_gen.nn.loadable import SETTINGS, load_writes
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
 from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, plan_stream
+from trigforge.hdl_gen.resources import Resources
 from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
+from trigforge.importers.quantiser import Narrowing
 from trigforge.importers.real_graph import RealStream
 from trigforge.importers.real_models import open_model
 from trigforge.importers.streaming import read_stream
 from trigforge.importers.tensors import Floats
-from trigforge.kernel import Arrays, Declared, Hosting, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
 from trigforge.lar.pulses import MAX_PILEUP, Conditions, read_pulse, simulate
 from trigforge.lar.records import Record, check_size, default_arrays, read_record
@@ -68,7 +69,7 @@ class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
         return replace(conditions, pulse=read_pulse(Path(self.pulse), self.pulse_row)) if self.pulse else conditions
 
 
-class CalorimeterKernel:
+class CalorimeterKernel(Kernel):
     """A subclass supplies the float network."""
 
     settings_type: ClassVar[type[Settings]] = CalorimeterSettings
@@ -92,12 +93,28 @@ class CalorimeterKernel:
         self.fixed = self.calibration.choose(settings, most_bits=NARROW_PORT - 1)
         self.plan = plan_stream(self.fixed.network, settings.running_mhz, winograd=settings.winograd)
 
-    @staticmethod
-    def read(path: Path) -> Arrays:
-        return read_arrays(path, "x")
-
     def circuit(self) -> StreamNetwork:
         return StreamNetwork(self.plan)
+
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+        from hypothesis import strategies as st
+
+        modes = dict.fromkeys(("weight_rounding", "internal_rounding"), st.sampled_from(get_args(Narrowing)))
+        return st.fixed_dictionaries(
+            {
+                "clock_mhz": st.integers(CROSSING_MHZ, 640),
+                "weights": st.sampled_from(["loadable", "constant"]),
+                "winograd": st.booleans(),
+                "crossings": st.just(30),
+                **dict.fromkeys(("weight_bits", "internal_bits", "io_bits"), st.integers(4, 20)),
+                "table_bits": st.integers(2, 8),
+                **modes,
+            }
+        )
+
+    def estimate(self) -> Resources:
+        return self.plan.resources
 
     def hosting(self) -> Hosting:
         plan, stream, fixed = self.plan, self.stream, self.fixed

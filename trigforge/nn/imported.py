@@ -20,6 +20,8 @@ from trigforge.testbenches.scoreboard import Failure
 ASSUMED_RANGE = 7.99
 #: A layer whose output has more bits than this is pointed out.
 WIDE = 40
+#: qonnx's executor can be far slower than the Verilog, so it is given at most this many rows.
+COMPARED_ROWS = 10_000
 
 
 class ModelSettings(NetworkSettings, frozen=True, kw_only=True):
@@ -43,9 +45,12 @@ class QonnxModel(NetworkKernel):
         self.plan = planned(self.translation.network, settings)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
-        agreement = sum(compare(self.model, self.translation, self.pieces(rows)), Agreement())
+        sample = rows[:: -(-len(rows) // COMPARED_ROWS)]
+        agreement = sum(compare(self.model, self.translation, self.pieces(sample)), Agreement())
         explained = "only where float32 rounding puts a value on the other side of a quantiser's step"
         notes = [f"{agreement.agree:,} of {agreement.rows:,} rows agree with qonnx's executor."]
+        if len(sample) < len(rows):
+            notes[0] += f" They are evenly spaced among the {len(rows):,}."
         if agreement.float32_at_step:
             notes[0] += f" {agreement.float32_at_step:,} differ, {explained}."
         if self.assumed:

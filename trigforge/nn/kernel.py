@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trigforge.arrays import read_arrays
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.graph import Network
-from trigforge.golden.nn.operations import Dense
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.nn.estimates import plan_resources
@@ -20,11 +17,11 @@ from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.nn.planner import plan_network
 from trigforge.hdl_gen.resources import Resources
-from trigforge.kernel import Arrays, Declared, Hosting, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.nn.host import Host, input_rows
 from trigforge.nn.review import review_network
 from trigforge.settings import Count, Settings
-from trigforge.testbenches.nn.bench import NetworkBench, row_size
+from trigforge.testbenches.nn.bench import NetworkBench, heaviest_row, row_size
 from trigforge.testbenches.run import Run
 
 if TYPE_CHECKING:
@@ -48,7 +45,7 @@ def planned(network: Network, settings: Any, fixed: Mapping[str, tuple[int, int]
     return plan_network(network, settings.ii, pack=settings.pack, form=settings.form, budget=budget, fixed=fixed or {})
 
 
-class NetworkKernel:
+class NetworkKernel(Kernel):
     """A subclass supplies the plan and the host's part."""
 
     settings_type: ClassVar[type[Settings]] = NetworkSettings
@@ -56,10 +53,6 @@ class NetworkKernel:
     host: Host
     #: What the user's own file calls each layer.
     origins: Mapping[str, str] = {}
-
-    @staticmethod
-    def read(path: Path) -> Arrays:
-        return read_arrays(path, "x")
 
     def circuit(self) -> NetworkCircuit:
         return NetworkCircuit(self.plan)
@@ -90,10 +83,14 @@ class NetworkKernel:
         return self.decode(np.concatenate(outputs))
 
     def bench(self, inputs: Arrays) -> "_Bench":
-        return _Bench(self, input_rows(inputs, self.host.input_shape))
+        return _Bench(self, inputs)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
         """What a subclass adds to the review of a run on `rows`."""
+        return Review(None)
+
+    def assess(self, inputs: Arrays, codes: Ints) -> Review:
+        """What a subclass makes of the codes that the Verilog gave for `inputs`, once they have passed."""
         return Review(None)
 
     def _arrays(self, codes: Ints) -> Arrays:
@@ -108,9 +105,8 @@ class NetworkKernel:
         network = self.plan.network
         ends: Format = network.input.format
         corners = {"both ends of the format": np.array([[ends.lo], [ends.hi]]).repeat(row_size(network.input), axis=1)}
-        if isinstance(first := network.layers[0].op, Dense):
-            weights = first.weights[np.abs(first.weights.astype(object)).sum(axis=1).argmax()]
-            matching = np.where([weights > 0, weights < 0], ends.hi, ends.lo)
+        if (weights := heaviest_row(network)) is not None:
+            matching = np.array([ends.lo, ends.hi], ends.dtype)[np.array([weights > 0, weights < 0], int)]
             corners["the largest sums"] = np.tile(matching, network.input.length or 1)
         return {name: self._arrays(codes) for name, codes in corners.items()}
 
@@ -121,7 +117,8 @@ class NetworkKernel:
 
 
 class _Bench(NetworkBench):
-    def __init__(self, kernel: NetworkKernel, rows: NDArray[Any]) -> None:
+    def __init__(self, kernel: NetworkKernel, inputs: Arrays) -> None:
+        self.inputs, rows = inputs, input_rows(inputs, kernel.host.input_shape)
         codes, self.outside = np.empty(rows.shape, kernel.host.format.dtype), 0
         for target, piece in zip(kernel.pieces(codes), kernel.pieces(rows), strict=True):
             target[:], outside = kernel.host.encode(piece)
@@ -133,4 +130,5 @@ class _Bench(NetworkBench):
     def review(self, run: Run) -> Review:
         kernel, codes = self.kernel, self.outputs(run)
         review = review_network(self, self.outside, kernel.host.steps, kernel.origins)
-        return replace(review, outputs=None if codes is None else kernel.decode(codes)) + kernel.remarks(self.rows)
+        review = replace(review, outputs=None if codes is None else kernel.decode(codes)) + kernel.remarks(self.rows)
+        return review + kernel.assess(self.inputs, codes) if run.passed and codes is not None else review

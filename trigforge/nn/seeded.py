@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -20,6 +20,9 @@ from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import Host
 from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
 from trigforge.settings import Count
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 Bits = Annotated[int, Meta(ge=1, le=32)]
 Size = Annotated[int, Meta(ge=1, le=1 << 16)]
@@ -98,6 +101,18 @@ class MvauSettings(SeededSettings, frozen=True, kw_only=True):
 class Mvau(_Seeded):
     settings_type = MvauSettings
 
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+        from hypothesis import strategies as st
+
+        def folded(sizes: tuple[int, int]) -> "SearchStrategy[dict[str, Any]]":
+            keys = {"input_size": st.just(sizes[0]), "simd": st.integers(1, sizes[0]), "output_size": st.just(sizes[1])}
+            widths = dict.fromkeys(("input_bits", "weight_bits", "output_bits"), st.integers(1, 8) | st.integers(1, 32))
+            rest = {"pe": st.integers(1, sizes[1]), "pack": st.booleans(), "weight_seed": st.integers(0, 999)}
+            return st.fixed_dictionaries({**keys, **widths, **rest, "narrow_weights": st.booleans()})
+
+        return st.tuples(st.integers(1, 24), st.integers(1, 14)).flatmap(folded)
+
     def __init__(self, settings: MvauSettings, inputs: Arrays | None) -> None:
         sizes, bits = (settings.input_size, settings.output_size), (settings.input_bits, settings.output_bits)
         network = seeded_network(
@@ -122,6 +137,28 @@ class MlpSettings(SeededSettings, frozen=True, kw_only=True):
 
 class Mlp(_Seeded):
     settings_type = MlpSettings
+
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+        from hypothesis import strategies as st
+
+        from trigforge.testbenches.nn.strategies import CHOICES
+
+        def shaped(sizes: list[int]) -> "SearchStrategy[dict[str, Any]]":
+            weights = sum(before * after for before, after in pairwise(sizes))
+            return st.fixed_dictionaries(
+                {
+                    "shape": st.just("-".join(map(str, sizes))),
+                    "nonzero": st.integers(1, max(weights // 3, 1)) | st.integers(1, weights),
+                    "ii": st.integers(1, 70),
+                    **dict.fromkeys(("activation_bits", "weight_bits"), st.integers(1, 9)),
+                    "rounding": st.sampled_from([mode.value for mode in Rounding]),
+                    "weight_seed": st.integers(0, 999),
+                    **CHOICES,
+                }
+            )
+
+        return st.lists(st.integers(1, 30), min_size=2, max_size=4).flatmap(shaped)
 
     def __init__(self, settings: MlpSettings, inputs: Arrays | None) -> None:
         sizes = [int(size) for size in settings.shape.split("-")]

@@ -1,9 +1,12 @@
 """The tables that every design has, in the terminal and on the page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from trigforge.report.panels import Panel, Share, text
+from trigforge.devices import DEVICES, DeviceName
+from trigforge.hdl_gen.resources import Resources
+from trigforge.report.panels import Panel, Plot, Share, share, text
 from trigforge.simulation import Result
+from trigforge.testbenches.coverage import Coverage
 
 
 def verdict(result: Result) -> str:
@@ -84,3 +87,38 @@ def streams(result: Result) -> Panel:
         ],
         "Shares of the run's cycles. A stream is stalled while it is valid and not ready.",
     )
+
+
+def device_shares(title: str, used: Resources, name: DeviceName, caption: str) -> Panel:
+    device = DEVICES[name]
+    rows = [
+        (kind, count, device.capacity[kind], Share(count / device.capacity[kind]))
+        for kind, count in device.needs(used).items()
+    ]
+    translated = " Intel's kinds are translated roughly from those of UltraScale+." * bool(device.family)
+    return Panel(title, ("", "Used", device.title, "Share"), rows, caption + translated)
+
+
+def corners(hits: Mapping[str, int]) -> Panel:
+    return Panel("Corner cases", ("Case", "Times hit"), list(hits.items()))
+
+
+def coverage(measured: Coverage | None) -> list[Panel]:
+    if measured is None:
+        return []
+    parts = {"all": (measured.line, measured.toggle), **measured.modules}
+    rows = [
+        (name, *(cell for each in pair for cell in (each.points, share(each.share)))) for name, pair in parts.items()
+    ]
+    caption = "By Verilator. Lines are blocks of statements and arms of conditions. Bits that never vary count too."
+    return [Panel("Coverage", ("Module", "Lines", "Hit", "Toggles", "Hit"), rows, caption)]
+
+
+def panels(result: Result) -> list[Panel | Plot]:
+    """All of one design's, in the order of the page."""
+    caption = "An estimate from the plan. `trigforge synth` counts them with Yosys."
+    estimate = (
+        [device_shares("Estimated resources", result.estimate, result.device, caption)] if result.estimate else []
+    )
+    checks = [*[corners(result.corners)] * bool(result.corners), *coverage(result.coverage)]
+    return [timing(result), streams(result), *estimate, *result.review.panels, *checks]

@@ -36,7 +36,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def json_bytes(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath)) + b"\n"
 
 
 def write_report(results: Sequence[Result], out: Source = "build") -> Path:
@@ -45,7 +45,8 @@ def write_report(results: Sequence[Result], out: Source = "build") -> Path:
     Returns the path of the HTML page.
     """
     folder = Path(out)
-    entries, page = [_entry(result) for result in results], _page(results)
+    entries = [_entry(result) for result in results]
+    page = render("page.html", results=results, figures=figures, diagram=diagram)
     for result in results:
         outputs = folder / result.name / "outputs.npz"
         if result.outputs is None:
@@ -63,7 +64,10 @@ def write_report(results: Sequence[Result], out: Source = "build") -> Path:
 def _entry(result: Result) -> dict[str, Any]:
     plain = ("name", "passed", "engine", "latency", "ii", "cycles", "clock_mhz", "declared", "stall", "seed")
     return {
-        **{key: getattr(result, key) for key in (*plain, "failures", "first_difference", "replay")},
+        **{
+            key: getattr(result, key)
+            for key in (*plain, "failures", "first_difference", "replay", "estimate", "corners", "coverage")
+        },
         "trace_sha256": result.run.digest,
         "streams": figures.stream_shares(result),
         "notes": result.review.notes,
@@ -71,7 +75,7 @@ def _entry(result: Result) -> dict[str, Any]:
     }
 
 
-def _page(results: Sequence[Result]) -> str:
+def render(template: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("trigforge.report", "."),
         autoescape=True,
@@ -83,4 +87,4 @@ def _page(results: Sequence[Result]) -> str:
     templates.filters["svg"] = plots.svg
     templates.tests["plot"] = lambda panel: isinstance(panel, panels.Plot)
     templates.tests["share"] = lambda cell: isinstance(cell, panels.Share)
-    return templates.get_template("page.html").render(results=results, figures=figures, diagram=diagram)
+    return templates.get_template(template).render(**values)

@@ -33,6 +33,8 @@ class Series:
     line: bool = True
     #: Half the height of a band around the line.
     spread: NDArray[Any] | None = None
+    #: What to write beside each point.
+    labels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Plot:
     y_label: str
     series: Sequence[Series]
     caption: str = ""
+    logarithmic: bool = False
+
+
+def share(value: float | None) -> Share | None:
+    return None if value is None else Share(value)
 
 
 def text(cell: Cell) -> str:

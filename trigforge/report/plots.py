@@ -14,14 +14,19 @@ def svg(plot: Plot) -> str:
         figure = Figure(figsize=(7, 3.4))
         axes = figure.add_axes((0.13, 0.15, 0.84, 0.81), xlabel=plot.x_label, ylabel=plot.y_label)
         for series in plot.series:
-            style = "-" if series.line else "."
+            style = "-" * series.line + "o" * bool(series.labels) or "."
             (drawn,) = axes.plot(series.x, series.y, style, markersize=3, label=series.name)
+            for label, *place in zip(series.labels, series.x, series.y, strict=False):
+                axes.annotate(label, tuple(place), (3, 4), textcoords="offset points", fontsize=7)
             if series.spread is not None:
                 band = series.y - series.spread, series.y + series.spread
                 axes.fill_between(series.x, *band, color=drawn.get_color(), alpha=0.15, linewidth=0)
+        if plot.logarithmic:
+            axes.set_yscale("log")
+            axes.yaxis.set(major_formatter="{x:g}", minor_formatter="")
         axes.grid(alpha=0.3)
         if len(plot.series) > 1:
-            axes.legend(loc="lower right")
+            axes.legend()
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]

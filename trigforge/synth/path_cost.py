@@ -52,7 +52,14 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
                 return 0 if below % ADDER_BITS else ADDER
             return ADDER - LUT * (bit in drivers and drivers[bit].type.startswith(("LUT", "INV", "MUXF")))
 
-        yield [(bit, cost(bit)) for bit in cell.bits("input")], cell.bits("output"), 0
+        # A bit of the sum depends on the bits below it, and not on those above.
+        wires, entering = cell.connections, cell.bits("input", "C")
+        for place in range(len(wires["S"])):
+            entering += [bit for bit in (wires["S"][place], wires["DI"][place]) if isinstance(bit, int)]
+            leaving = [
+                bit for port in ("O", "CO") for bit in wires.get(port, [])[place : place + 1] if isinstance(bit, int)
+            ]
+            yield [(bit, cost(bit)) for bit in entering], leaving, 0
     else:
         assert kind.startswith(("FD", CORE)), f"no path cost is known for a {kind}"
 

@@ -4,15 +4,17 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from trigforge.designs import Design, Source, load
+from trigforge.devices import DEVICES, DeviceName
 from trigforge.hdl_gen.costs import path_budget
-from trigforge.hdl_gen.resources import RESOURCES, Resources
+from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.top import Rtl
 from trigforge.synth.netlist import Netlist, read_netlist
 from trigforge.synth.path_cost import costliest_path
+from trigforge.synth.place_and_route import Routed, place_and_route
 from trigforge.synth.units import CORE, split
 from trigforge.testbenches.tools import YOSYS, find, version
 
@@ -38,21 +40,40 @@ class Synthesis(Resources):
     path: list[str]
     modules: dict[str, Resources]
     tool: str
+    #: The share that it takes of each of the device's resources, and whether none is above 1.
+    device: DeviceName
+    shares: dict[str, float]
+    fits: bool
+    #: What the plan alone gave.
+    estimate: Resources | None = None
+    routed: Routed | None = None
     format: int = 1
 
 
 def synthesise(
-    design: Design | Source, *, progress: Callable[[str, float], None] = lambda phase, share: None
+    design: Design | Source, *, route: bool = False, progress: Callable[[str, float], None] = lambda phase, share: None
 ) -> Synthesis:
-    """Map `design` with Yosys. Only modules that the cache does not hold are mapped again."""
+    """Map `design` with Yosys. Only modules that the cache does not hold are mapped again.
+
+    With `route`, nextpnr also places and routes it on an ECP5.
+    """
     if not isinstance(design, Design):
         design = load(design)
     progress("writing Verilog", 0)
-    return measure(design.rtl, design.name, design.settings.running_mhz, progress)
+    rtl, clock_mhz, routed = design.rtl, design.settings.running_mhz, None
+    if route:
+        progress("placing and routing", 0)
+        routed = place_and_route(rtl, clock_mhz)
+    synthesis = measure(rtl, design.name, clock_mhz, progress, design.settings.device)
+    return replace(synthesis, estimate=design.kernel.estimate(), routed=routed)
 
 
 def measure(
-    rtl: Rtl, name: str, clock_mhz: float, progress: Callable[[str, float], None] = lambda phase, share: None
+    rtl: Rtl,
+    name: str,
+    clock_mhz: float,
+    progress: Callable[[str, float], None] = lambda phase, share: None,
+    device: DeviceName = "u280",
 ) -> Synthesis:
     units, tool = split(rtl), version(find(YOSYS))
     folders: list[Path] = []
@@ -67,9 +88,13 @@ def measure(
         for unit, folder in zip(units, folders, strict=True)
     }
     cost, path = costliest_path(netlists)
-    totals = (sum(getattr(module, key) for module in modules.values()) for key in RESOURCES)
+    total = sum(modules.values(), Resources())
+    shares = DEVICES[device].shares(total)
     return Synthesis(
-        **dict(zip(RESOURCES, totals, strict=True)),
+        **asdict(total),
+        device=device,
+        shares=shares,
+        fits=max(shares.values()) <= 1,
         name=name,
         path_cost=cost,
         path_budget=path_budget(clock_mhz),

@@ -1,12 +1,14 @@
 """Runs Yosys on a design piece by piece, since its time grows faster than the size of what it is given.
 
-Each direct submodule of the kernel's circuit is one unit, flattened. What is left is the unit `top`.
+Each direct submodule of the kernel's circuit is one unit, flattened, and so is each of a kernel inside it. What
+is left is the unit `top`.
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
-from trigforge.hdl_gen.ports import TOP
+from trigforge.hdl_gen.ports import KERNEL, TOP
 from trigforge.hdl_gen.tidy import LEVEL, MODULE
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
@@ -39,15 +41,22 @@ class Unit:
         return cached("synth", (self, SCRIPT, version(yosys)), make)
 
 
+def _unit_of(module: str) -> tuple[str, bool]:
+    """The unit that a module belongs to, and whether it lies below that unit's own."""
+    path = module.removeprefix(CORE).split(LEVEL) if module.startswith(CORE) else []
+    depth = 1 + len(list(takewhile(lambda name: name.endswith(KERNEL), path)))
+    return LEVEL.join(path[:depth]) if len(path) >= depth else "top", len(path) > depth
+
+
 def split(rtl: Rtl) -> dict[str, Unit]:
     """The units by name. In `top` the others are black boxes, whose type is `CORE` and their name."""
     libraries = tuple((name, text) for name, text in rtl.files.items() if name != f"{TOP}.v")
     texts: dict[str, str] = {"top": ""}
     for module in MODULE.finditer(rtl.files[f"{TOP}.v"]):
-        if not module[1].startswith(CORE):
+        name, inner = _unit_of(module[1])
+        if name == "top":
             texts["top"] += module[0].replace(f"module {TOP} (", "module unit (")
             continue
-        name, _, inner = module[1].removeprefix(CORE).partition(LEVEL)
         texts[name] = texts.get(name, "") + module[0].replace(CORE + name, "unit")
         if not inner:
             texts["top"] += f"(* blackbox *)\n{module[0].partition(';')[0]};\nendmodule\n"

@@ -1,6 +1,7 @@
 """The catalogue design `components`."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -10,14 +11,22 @@ from msgspec import Meta
 from trigforge.arrays import read_arrays
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.tracking.components import MAX_CAPACITY, ComponentsSpec
+from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.components import ConnectedComponents
-from trigforge.hdl_gen.tracking.components_plan import MAX_LANES, ComponentsPlan
-from trigforge.kernel import Arrays, Declared, Hosting, Review
+from trigforge.hdl_gen.tracking.components_plan import LABEL_LANES, MAX_LANES, ComponentsPlan
+from trigforge.hdl_gen.tracking.estimates import components_resources
+from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.report.panels import Panel, Share
 from trigforge.settings import Count, Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
-from trigforge.testbenches.tracking.components import components_script, event_bound, received_labels
+from trigforge.testbenches.tracking.components import (
+    components_script,
+    event_bound,
+    event_hits,
+    overload_script,
+    received_labels,
+)
 from trigforge.testbenches.tracking.components_graphs import back_to_back, corner_graphs, graph_strategy, tracks
 from trigforge.tracking.components_inputs import Events, read_events
 
@@ -38,7 +47,7 @@ class ComponentsSettings(Settings, frozen=True, kw_only=True):
     cut: float | None = None
 
 
-class Components:
+class Components(Kernel):
     """Connected components of the edges whose score is above a cut."""
 
     settings_type: ClassVar[type[Settings]] = ComponentsSettings
@@ -55,6 +64,26 @@ class Components:
 
     def circuit(self) -> ConnectedComponents:
         return ConnectedComponents(self.plan)
+
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+        from hypothesis import strategies as st
+
+        return st.fixed_dictionaries(
+            {
+                "capacity": st.integers(1, 600),
+                "lanes": st.integers(1, MAX_LANES),
+                "label_lanes": st.sampled_from(LABEL_LANES),
+                "queue": st.integers(2, 40),
+                "score_bits": st.none() | st.integers(1, 32),
+            }
+        )
+
+    def overload(self) -> Script:
+        return overload_script(self.plan)
+
+    def estimate(self) -> Resources:
+        return components_resources(self.plan)
 
     def hosting(self) -> Hosting:
         scores = "float32" if self.spec.scores is None else f"fractions of {self.spec.score_bits} bits"
@@ -78,20 +107,22 @@ class Components:
         return back_to_back([tracks(n, 10 * n, n // 16, n * 6 // 100, 3 * seed + k) for k, n in enumerate(sizes)])
 
     def corners(self) -> dict[str, Arrays]:
-        return dict(corner_graphs(self.spec.capacity))
+        return dict(corner_graphs(self.spec.capacity, floats=self.spec.scores is None))
 
     def stimuli(self) -> "SearchStrategy[Arrays]":
-        return graph_strategy(self.spec.capacity)
+        return graph_strategy(self.spec.capacity, floats=self.spec.scores is None)
 
 
-@dataclass(frozen=True)
 class ComponentsBench:
-    plan: ComponentsPlan
-    events: Events
+    def __init__(self, plan: ComponentsPlan, events: Events) -> None:
+        self.plan, self.events = plan, events
+        self.declared = Declared(bound=sum(event_bound(plan, graph) for graph in events.graphs))
 
-    @property
-    def declared(self) -> Declared:
-        return Declared(bound=sum(event_bound(self.plan, graph) for graph in self.events.graphs))
+    def hits(self) -> Counter[str]:
+        hits = Counter[str]()
+        for graph in self.events.graphs:
+            hits.update(event_hits(self.plan, graph))
+        return hits
 
     def script(self) -> Script:
         return components_script(self.plan, self.events.graphs)

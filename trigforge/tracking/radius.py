@@ -12,16 +12,18 @@ from trigforge.arrays import read_arrays
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.tracking.radius import OVER_CAPACITY, RadiusSearch
 from trigforge.golden.tracking.radius_pairs import pairs_within
+from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.bucket_planner import plan_grid
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
+from trigforge.hdl_gen.tracking.estimates import radius_resources
 from trigforge.hdl_gen.tracking.radius import RadiusCircuit
 from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
-from trigforge.kernel import Arrays, Declared, Hosting, Review
+from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.settings import Count, Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking import radius_stimuli
-from trigforge.testbenches.tracking.radius import RadiusEvent, radius_script
+from trigforge.testbenches.tracking.radius import RadiusEvent, overload_script, radius_script
 from trigforge.tracking.radius_points import MAX_BEAT_BITS, MAX_RADIUS, MAX_WIDTH, Cloud, Encoded, read_cloud
 from trigforge.tracking.radius_report import rounding_effect, search_report
 
@@ -49,7 +51,7 @@ class RadiusSettings(Settings, frozen=True, kw_only=True):
     most_neighbours: Count | None = None
 
 
-class Radius:
+class Radius(Kernel):
     settings_type: ClassVar[type[Settings]] = RadiusSettings
 
     def __init__(self, settings: RadiusSettings, inputs: Arrays | None) -> None:
@@ -63,6 +65,29 @@ class Radius:
 
     def circuit(self) -> RadiusCircuit:
         return RadiusCircuit(self.plan)
+
+    @classmethod
+    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+        from hypothesis import strategies as st
+
+        return st.fixed_dictionaries(
+            {
+                "dimensions": st.integers(1, 5),
+                "width": st.integers(2, 12),
+                "max_radius": st.integers(1, 40),
+                "capacity": st.integers(1, 300),
+                "lanes": st.sampled_from([4, 2, 8, 16, 32]),
+                "axes": st.integers(2, 4),
+                "cell_bits": st.integers(1, 3),
+                "most_neighbours": st.none() | st.integers(1, 9),
+            }
+        )
+
+    def overload(self) -> Script:
+        return overload_script(self.plan)
+
+    def estimate(self) -> Resources:
+        return radius_resources(self.plan)
 
     def hosting(self) -> Hosting:
         steps = [
@@ -122,6 +147,9 @@ class RadiusBench:
     def script(self) -> Script:
         self.event.expected.received = None
         return radius_script(self.plan, [self.event])
+
+    def hits(self) -> dict[str, int]:
+        return self.event.hits()
 
     def review(self, run: Run) -> Review:
         received, notes = self.event.expected.received, []

@@ -1,0 +1,1 @@
+"""Random configurations and stimuli for any kernel, and what becomes of a failure."""

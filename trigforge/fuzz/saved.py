@@ -1,0 +1,91 @@
+"""A failure as a small JSON file, which `trigforge sim` replays."""
+
+import os
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from trigforge.fuzz.trials import Item, Trial
+from trigforge.golden.errors import RefusedError
+from trigforge.kernel import Arrays
+
+SUFFIX = ".failure.json"
+MAX_BYTES = 1 << 26
+
+_Share = Annotated[float, Meta(ge=0, le=0.99)]
+
+
+class _Array(msgspec.Struct, forbid_unknown_fields=True):
+    type: Annotated[str, Meta(pattern=r"^(bool|object|u?int(8|16|32|64)|float(16|32|64))$")]
+    shape: list[Annotated[int, Meta(ge=0, le=MAX_BYTES)]]
+    values: list[bool | int | float]
+
+    def __post_init__(self) -> None:
+        if prod(self.shape) != len(self.values):
+            raise ValueError(f"an array of shape {self.shape} has {len(self.values)} values")
+
+
+class _Item(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    inputs: dict[str, _Array] | None
+    joined: bool = False
+    pause: Annotated[int, Meta(ge=0, le=1 << 20)] = 0
+    cut: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class SavedFailure(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """Paths start from the file's own folder."""
+
+    format: Literal[1] = 1
+    message: str
+    #: A catalogue name, a model file or a design file, with the input that calibrated it and any other Verilog.
+    design: str
+    set: dict[str, Any] = {}
+    input: str | None = None
+    rtl: str | None = None
+    gaps: _Share = 0.0
+    stall: _Share = 0.0
+    seed: Annotated[int, Meta(ge=0)] = 0
+    #: None at all, if the design failed before it could be given any.
+    items: list[_Item] = []
+
+    @property
+    def trial(self) -> Trial | None:
+        items = (Item(_arrays(item.inputs), item.joined, item.pause, item.cut) for item in self.items)
+        return Trial(tuple(items), self.gaps, self.stall, self.seed) if self.items else None
+
+    def with_trial(self, trial: Trial) -> "SavedFailure":
+        items = [_Item(_stored(item.inputs), item.joined, item.pause, item.cut) for item in trial.items]
+        return msgspec.structs.replace(self, items=items, gaps=trial.gaps, stall=trial.stall, seed=trial.seed)
+
+
+def _stored(inputs: Arrays | None) -> dict[str, _Array] | None:
+    if inputs is None:
+        return None
+    return {name: _Array(array.dtype.name, list(array.shape), array.ravel().tolist()) for name, array in inputs.items()}
+
+
+def _arrays(stored: dict[str, _Array] | None) -> Arrays | None:
+    if stored is None:
+        return None
+    try:
+        return {name: np.array(array.values, array.type).reshape(array.shape) for name, array in stored.items()}
+    except (OverflowError, ValueError) as error:
+        raise RefusedError(f"An array of the saved failure does not fit its type or shape: {error}.") from error
+
+
+def read_failure(path: Path) -> SavedFailure:
+    try:
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise RefusedError(f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}")
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=SavedFailure)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RefusedError(f"Cannot read the saved failure {path}: {cause}.") from error
+
+
+def relative(path: str | os.PathLike[str], folder: Path) -> str:
+    return os.path.relpath(Path(path).resolve(), folder.resolve())

@@ -1,0 +1,97 @@
+"""What is fuzzed: a design as it was given, or drawn configurations of a kernel, or drawn networks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from hypothesis import strategies as st
+
+from trigforge.catalogue import CATALOGUE, Entry
+from trigforge.designs import Design, plan_design
+from trigforge.fuzz.rounds import examples
+from trigforge.nn import layer_file
+from trigforge.testbenches.nn import strategies
+
+#: Subjects that are no design: random graphs of integer layers, and random QONNX and ONNX files.
+DRAWN = ("layers", "qonnx", "onnx")
+#: Hypothesis begins with the simplest examples, so a configuration is the last of this many.
+_DRAWS = 24
+
+
+@dataclass(frozen=True)
+class Configuration:
+    source: str
+    settings: Mapping[str, object] = field(default_factory=dict)
+    inputs: Path | None = None
+    rtl: Path | None = None
+    #: The contents of a drawn model file. `source` is then only its name.
+    model: bytes | None = None
+
+    def load(self, folder: Path) -> Design:
+        if self.model is None:
+            return plan_design(self.source, self.inputs, self.settings)
+        (folder / self.source).write_bytes(self.model)
+        return plan_design(folder / self.source, None, self.settings)
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    #: What its first round fuzzes and measures the coverage of. With none, every round is drawn.
+    own: Configuration | None
+    #: Whether later rounds draw other configurations.
+    varies: bool
+    #: For a catalogue design, so that a worker process knows one that was added in Python.
+    entry: Entry | None = None
+
+    def configuration(self, turn: int, seed: int) -> Configuration:
+        """A design with settings of its own comes back on every fourth turn."""
+        if self.entry:
+            CATALOGUE.setdefault(self.name, self.entry)
+        strategy = self._strategy() if self.varies and (turn % 4 or not self.own) else None
+        if strategy is None:
+            assert self.own
+            return self.own
+        drawn: list[Configuration] = []
+        examples(strategy, seed, _DRAWS, drawn.append)
+        return drawn[-1]
+
+    def _strategy(self) -> st.SearchStrategy[Configuration] | None:
+        if self.entry:
+            settings = resolve_name(self.entry.kernel).configurations()
+            return None if settings is None else settings.map(lambda drawn: Configuration(self.name, drawn))
+        if self.name == "layers":
+            return _layer_graphs()
+        from trigforge.fuzz import models
+
+        files = models.quantised_models() if self.name == "qonnx" else models.float_models()
+        settings = st.fixed_dictionaries({"ii": st.integers(12, 200) | st.integers(1, 12), **strategies.CHOICES})
+        return st.builds(lambda model, chosen: Configuration("drawn.onnx", chosen, model=model), files, settings)
+
+
+@st.composite
+def _layer_graphs(draw: st.DrawFn) -> Configuration:
+    # Inputs reach a kernel as float64.
+    network = draw(strategies.networks().filter(lambda network: network.input.format.width < 53))
+    settings: dict[str, Any] = draw(strategies.plan_settings(network))
+    return Configuration(f"drawn{layer_file.SUFFIX}", settings, model=layer_file.layers_text(network).encode())
+
+
+def every_subject() -> list[Subject]:
+    """Each kernel at a small size, and the drawn networks."""
+    sized = {name: entry for name, entry in CATALOGUE.items() if entry.small is not None}
+    kernels = [Subject(name, Configuration(name, entry.small or {}), True, entry) for name, entry in sized.items()]
+    return [*kernels, *(Subject(name, None, True) for name in DRAWN)]
+
+
+def named_subject(source: str, settings: Mapping[str, object], inputs: Path | None, rtl: Path | None) -> Subject:
+    """Raises RefusedError if the design does not load."""
+    if source in DRAWN:
+        return Subject(source, None, True)
+    own = Configuration(source, settings, inputs, rtl)
+    subject = Subject(own.load(Path()).name, own, False)
+    if source not in CATALOGUE:
+        return subject
+    return replace(subject, varies=not (settings or inputs or rtl), entry=CATALOGUE[source])

@@ -9,12 +9,14 @@ from operator import mul
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from trigforge.golden.formats import Format
-from trigforge.hdl_gen.costs import LUT, MULTIPLIER, adder_cost
+from trigforge.hdl_gen.costs import MULTIPLIER, adder_cost
 from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of, ready
 from trigforge.hdl_gen.resources import multiplier
 
 #: The signed widths of a DSP48E2's two ports.
 WIDE_PORT, NARROW_PORT = 27, 18
+#: Up to this many, the adders of a constant factor are less of a device than a DSP is.
+FEW_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,20 @@ def products(p: Pipeline, name: str, a: Operand, b: Operand) -> list[Addend]:
     return addends
 
 
+def signed_digits(value: int) -> Iterator[tuple[int, bool]]:
+    """The fewest powers of two that add up to `value`: each one's exponent, and whether it is subtracted."""
+    exponent = 0
+    while value:
+        if value & 1:
+            digit = 2 - value % 4
+            yield exponent, digit < 0
+            value -= digit
+        value, exponent = value >> 1, exponent + 1
+
+
 def scaling_count(x: Format, gains: Format) -> int:
-    """The DSPs that `scaled` takes: none for one constant power of two."""
-    return 0 if gains.lo == gains.hi and gains.lo.bit_count() == 1 else product_count(x, gains)
+    """The DSPs that `scaled` takes: none for one constant of a few signed digits."""
+    return 0 if gains.lo == gains.hi and len(list(signed_digits(gains.lo))) <= FEW_DIGITS else product_count(x, gains)
 
 
 def scaled(p: Pipeline, name: str, x: Operand, gain: Operand) -> list[Addend]:
@@ -125,7 +138,7 @@ def scaled(p: Pipeline, name: str, x: Operand, gain: Operand) -> list[Addend]:
     gains = format_of(gain)
     if scaling_count(format_of(x), gains):
         return products(p, name, x, gain)
-    return [Addend(shifted(p, name, x, gains.lo.bit_length() - 1), gains.lo < 0)]
+    return [Addend(x, negative, shift=exponent) for exponent, negative in signed_digits(gains.lo)]
 
 
 def add(a: Value, b: Value, carry: Value | None = None, *, width: int) -> Value:
@@ -153,12 +166,9 @@ def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> A
         result = Format.of_bits(bits - low, signed=True)
     width, unsigned = result.width, not (left.signed or right.signed)
     cost, operands = adder_cost(width + bool(carries)), (a.operand, b.operand, *carries[:1])
-    # A top bit that no variable reaches may be the inverse of a carry, which takes a LUT if it cannot join another.
-    varying = max((values.lo ^ values.hi).bit_length() for values in (left, right))
-    headroom = LUT * (unsigned and width > varying and bool(subtracts or (left.lo | right.lo) >> varying))
     # Yosys merges an adder with one whose whole result it reads, into a carry-save tree that is both larger and
     # deeper. A zero below both operands keeps them apart.
-    fresh = p.start(cost + headroom, *operands), 0
+    fresh = p.start(cost, *operands), 0
     below = int(not carries and any(each.shift == low and ready(each.operand) > fresh for each in (a, b)))
 
     def build(x: Value, y: Value, *carry: Value) -> Value:
@@ -172,7 +182,7 @@ def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> A
 
     # Where only one of two unsigned operands has a bit, the carry chain needs no LUT.
     overlap = (min(left.width, right.width) if unsigned and not subtracts else width) - abs(a.shift - b.shift)
-    summed = p.op(name, cost, result, build, *operands, luts=max(overlap, 0), headroom=headroom)
+    summed = p.op(name, cost, result, build, *operands, luts=max(overlap, 0))
     left_over = a.carry if subtracts else carries[1] if carries[1:] else None
     return Addend(summed, a.negative, left_over, low)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import ClockSignal, Const, Instance, Module, Shape, Value
+from amaranth import ClockSignal, Const, Instance, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import ShapeLike
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
@@ -11,8 +11,8 @@ from trigforge.golden.formats import Format
 
 #: A ROM that one LUT a bit cannot hold goes into block RAM: as logic it would be several LUTs deep.
 LUT_WORDS = 64
-#: One with a whole cycle to itself may take two LUTs a bit, which is far less of a device than a block RAM is.
-FOLDED_LUT_WORDS = 128
+#: One with a whole cycle to itself may be two such halves, which is far less of a device than a block RAM is.
+FOLDED_LUT_WORDS = 2 * LUT_WORDS
 
 
 def shape_of(values: Format) -> Shape:
@@ -73,18 +73,32 @@ def read_rom(
         offsets.append(width)
         if values.lo != values.hi:
             mask = (1 << values.width) - 1
-            words = [word | (value & mask) << width for word, value in zip(words, column, strict=True)]
+            words = [so_far | (value & mask) << width for so_far, value in zip(words, column, strict=True)]
             width += values.width
-    if width:
-        style = {"rom_style": "block"} if len(words) > lut_words else {}
-        m.submodules[name] = rom = memory.Memory(shape=width, depth=len(words), init=words, attrs=style)
+
+    def bank(label: str, some: list[int], at: Value) -> Value:
+        style = {"rom_style": "block"} if len(some) > LUT_WORDS else {}
+        m.submodules[label] = rom = memory.Memory(shape=width, depth=len(some), init=some, attrs=style)
         port = rom.read_port()
-        m.d.comb += port.addr.eq(address)
+        m.d.comb += port.addr.eq(at)
+        return port.data
+
+    if width and LUT_WORDS < len(words) <= lut_words:
+        # As one piece of logic, Yosys makes it up to seven LUTs deep.
+        low = LUT_WORDS.bit_length() - 1
+        upper = Signal(name=f"{name}_upper", reset_less=True)
+        word: Value = Signal(width, name=f"{name}_word")
+        halves = words[:LUT_WORDS], [*words[LUT_WORDS:], *words[len(words) - LUT_WORDS : LUT_WORDS]]
+        first, second = (bank(f"{name}_half{index}", half, address[:low]) for index, half in enumerate(halves))
+        m.d.sync += upper.eq(address[low])
+        m.d.comb += word.eq(Mux(upper, second, first))
+    elif width:
+        word = bank(name, words, address)
 
     def field(offset: int, values: Format) -> Value:
         if values.lo == values.hi:
             return Const(values.lo)
-        bits = port.data[offset : offset + values.width]
+        bits = word[offset : offset + values.width]
         return bits.as_signed() if values.signed else bits
 
     return [field(offset, values) for offset, values in zip(offsets, formats, strict=True)]

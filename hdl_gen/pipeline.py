@@ -125,14 +125,10 @@ class Pipeline:
         build: Callable[..., Any],
         *operands: Operand,
         luts: int | None = None,
-        headroom: int = 0,
     ) -> Term:
-        """`build(*operands)`, which costs `cost`, lies in `result`, and by default takes a LUT for each bit of that.
-
-        `headroom` is what it costs besides if a register comes next, and not more logic.
-        """
+        """`build(*operands)`, which costs `cost`, lies in `result`, and by default takes a LUT for each bit of that."""
         self.luts += result.width * bool(cost) if luts is None else luts
-        cycle = self.start(cost + headroom, *operands)
+        cycle = self.start(cost, *operands)
         terms = [self._resolved(operand, cycle, cost) for operand in operands]
         value = None if self.m is None else build(*map(self.value, terms))
         return Term(value, result, cycle, cost + max(term.cost for term in terms), name, loose=True)

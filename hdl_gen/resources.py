@@ -92,7 +92,7 @@ def rom(width: int, depth: int, lut_words: int) -> Resources:
         return _blocks(width, depth)
     # Equal columns are made once, and a few words can be filled in only so many ways.
     columns = min(width, 2 ** min(depth, 16) - 2)
-    return Resources(lut=columns * ceil(depth / 64), ff=columns)
+    return Resources(lut=columns, ff=columns) * ceil(depth / 64) + mux(columns, ceil(depth / 64))
 
 
 def fifo(width: int, depth: int) -> Resources:

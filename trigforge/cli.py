@@ -292,6 +292,30 @@ def fuzz(
 
 
 @app.command()
+def mutate(
+    design: OneDesign,
+    count: Annotated[int, typer.Option(metavar="N", help="How many faults to try.")] = 100,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the faults and the trials.")] = 0,
+    inputs: Calibration = None,
+    assignments: Assignments = None,
+) -> None:
+    """Put single faults into a design's netlist, and count those that its checks catch."""
+    from trigforge.mutation.campaign import mutate
+    from trigforge.report.panels import Panel, share
+    from trigforge.report.terminal import say, show_panel, with_progress
+
+    with _refusals():
+        designs = _plan([design], inputs, assignments, Path())
+        (result,) = with_progress(
+            errors, designs, lambda one, tell: mutate(one, count=count, seed=seed, progress=tell), 1
+        )
+    row = (result.name, len(result.caught), len(result.equivalent), len(result.missed), share(result.score))
+    show_panel(console, Panel("", ("Design", "Caught", "Shown equivalent", "Missed", "Score"), [row]))
+    for mutant in result.missed:
+        say(console, f"Missed: {mutant}")
+
+
+@app.command()
 def events(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the events go.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many.")] = 1,

@@ -4,11 +4,12 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -63,14 +64,21 @@ class Design:
         """The text of each Verilog file, by its name."""
         return self.rtl.files
 
-    @cached_property
+    @property
     def rtl(self) -> Rtl:
         def make(folder: Path) -> None:
             (folder / "rtl.json").write_bytes(msgspec.json.encode(generate(self.kernel.circuit())))
 
-        kind = type(self.kernel)
-        recipe = (kind.__qualname__, self.kernel.plan, _generator(Path(inspect.getfile(kind))))
-        return msgspec.json.decode((cached("verilog", recipe, make) / "rtl.json").read_bytes(), type=Rtl)
+        if self.kernel not in _GENERATED:
+            kind = type(self.kernel)
+            recipe = (kind.__qualname__, self.kernel.plan, _generator(Path(inspect.getfile(kind))))
+            file = cached("verilog", recipe, make) / "rtl.json"
+            _GENERATED[self.kernel] = msgspec.json.decode(file.read_bytes(), type=Rtl)
+        return _GENERATED[self.kernel]
+
+
+#: Designs that differ only in their inputs share a kernel, and so its Verilog.
+_GENERATED = WeakKeyDictionary[Kernel, Rtl]()
 
 
 @cache

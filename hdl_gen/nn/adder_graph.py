@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trigforge.golden.formats import Format, Ints, dtype_for
+from trigforge.hdl_gen.arithmetic import signed_digits
 
 #: The solver's time and memory grow much faster than its matrix, so it is given tiles of at most this many weights.
 TILE_WEIGHTS, TILE_INPUTS = 4096, 128
@@ -68,17 +69,6 @@ class AdderGraph:
             made[output, list(row)] = list(row.values())
         if len(self.outputs) != len(matrix) or (made != matrix).any():
             raise AssertionError("An adder graph differs from its matrix")
-
-
-def signed_digits(value: int) -> Iterator[tuple[int, bool]]:
-    """The fewest powers of two that add up to `value`: each one's exponent, and whether it is subtracted."""
-    exponent = 0
-    while value:
-        if value & 1:
-            digit = 2 - value % 4
-            yield exponent, digit < 0
-            value -= digit
-        value, exponent = value >> 1, exponent + 1
 
 
 def digit_count(matrix: Ints) -> int:

@@ -48,7 +48,6 @@ class StreamBench:
         own = {"channels with weights of their own": self.channels * bool(self.loaded)} if self.plan.sets else {}
         return {
             **end_hits(self.x, self.plan.network.input.format),
-            "a record of one crossing": int(self.length == 1),
             "a record longer than the history": int(self.length > longest_lag(self.plan.network)),
             "a record straight after another": self.instances - 1,
             **own,

@@ -77,7 +77,7 @@ class Fuzzer:
         self.design, self.harness, self.result = design, Harness(design, rtl, scrambled=True), Round()
         self._played: list[Trial] = []
 
-    def _fault(self, trial: Trial, *, review: bool) -> str | None:
+    def fault(self, trial: Trial, *, review: bool = False) -> str | None:
         """Only with `review` are the outputs decoded and the source model asked, which takes far longer."""
         try:
             staged = Staged(self.design.kernel, trial)
@@ -97,7 +97,7 @@ class Fuzzer:
         kernel, result, began = self.design.kernel, self.result, time.monotonic()
         directed = [Trial((Item(inputs),), seed=seed) for inputs in (*kernel.corners().values(), kernel.workload(seed))]
         self._played += directed
-        failing = next((trial for trial in directed if self._fault(trial, review=True)), None)
+        failing = next((trial for trial in directed if self.fault(trial, review=True)), None)
         review, strategy, batch = failing is not None, strategies.trials(self.design), 0
         while not failing and time.monotonic() < began + seconds:
             failing, batch = self._search(strategy, seed << 20 | batch, began + seconds), batch + 1
@@ -107,11 +107,11 @@ class Fuzzer:
 
             def fails(trial: Trial) -> bool:
                 with suppress(RefusedError):
-                    return time.monotonic() < deadline and self._fault(trial, review=review) is not None
+                    return time.monotonic() < deadline and self.fault(trial, review=review) is not None
                 return False
 
             trial = shrink(failing, fails)
-            return replace(counted, trial=trial, fault=self._fault(trial, review=review))
+            return replace(counted, trial=trial, fault=self.fault(trial, review=review))
         return result
 
     def _search(self, strategy: SearchStrategy[Trial], seed: int, deadline: float) -> Trial | None:
@@ -126,7 +126,7 @@ class Fuzzer:
             if len(self._played) < COVERAGE_TRIALS:
                 self._played.append(trial)
             # Once the time for shrinking is up, whatever is new passes at once, and so Hypothesis comes to an end.
-            if fingerprint(trial) in failing if late else self._fault(trial, review=False):
+            if fingerprint(trial) in failing if late else self.fault(trial):
                 deadline = deadline if failing else time.monotonic() + SHRINK_SECONDS
                 last[:] = [failing.setdefault(fingerprint(trial), trial)]
                 raise _Fails

@@ -12,6 +12,7 @@ from msgspec import Meta
 from trigforge.fuzz.trials import Item, Trial
 from trigforge.golden.errors import RefusedError
 from trigforge.kernel import Arrays
+from trigforge.limited_files import file_bytes
 
 SUFFIX = ".failure.json"
 MAX_BYTES = 1 << 26
@@ -78,13 +79,11 @@ def _arrays(stored: dict[str, _Array] | None) -> Arrays | None:
 
 
 def read_failure(path: Path) -> SavedFailure:
+    data = file_bytes(path, MAX_BYTES)
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise RefusedError(f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}")
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=SavedFailure)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise RefusedError(f"Cannot read the saved failure {path}: {cause}.") from error
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=SavedFailure)
+    except (ValueError, RecursionError) as error:
+        raise RefusedError(f"Cannot read the saved failure {path}: {error}.") from error
 
 
 def relative(path: str | os.PathLike[str], folder: Path) -> str:

@@ -16,6 +16,7 @@ from trigforge.golden.nn.operations import Concat, Dense, Previous, Product, Sum
 from trigforge.golden.nn.steps import Scale, Table, Thresholds
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.kernel import Arrays
+from trigforge.limited_files import file_bytes
 from trigforge.nn.host import Host
 from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
 from trigforge.testbenches.nn.bench import row_size
@@ -47,14 +48,13 @@ def read_layers(path: Path) -> Network:
         maker = _MAKERS[stored.pop("kind")]
         return maker(**{key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()})
 
+    data = file_bytes(path, MAX_BYTES)
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise ValueError(f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}")
-        stored = json.loads(path.read_text(encoding="utf-8-sig"), object_hook=made)
+        stored = json.loads(data.decode("utf-8-sig"), object_hook=made)
         if stored["format"] != FORMAT or not isinstance(stored["network"], Network):
             raise ValueError(f"it is not a network in format {FORMAT}")
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise RefusedError(f"Cannot read the layers in {path}: {getattr(error, 'strerror', None) or error}.") from error
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise RefusedError(f"Cannot read the layers in {path}: {error!r}.") from error
     return stored["network"]
 
 

@@ -2,6 +2,7 @@
 
 A LUT costs 1, an adder 2 for each 32 bits, a RAM read 2 and a multiplier 4. An adder is one LUT and a carry chain,
 so entering a chain costs 1 from a LUT and 2 from anything else. The MUXF cells that widen a LUT are part of it.
+An inverter on a carry is its adder's top bit, and one on a LUT is a copy of that LUT, so neither costs more.
 """
 
 from collections import defaultdict
@@ -18,13 +19,23 @@ Node = tuple[str, int | str]
 Arcs = tuple[list[tuple[int, int]], list[int], int]
 
 
+def _inverts(cell: Cell, drivers: Mapping[int, Cell]) -> str | None:
+    """What an inverter is part of, if it is no level of its own."""
+    if cell.type == "INV" and (driver := drivers.get(cell.connections["I"][0])):  # type: ignore[arg-type]
+        if driver.type.startswith("LUT"):
+            return "a LUT"
+        if cell.connections["I"][0] in driver.connections.get("CO", ()):
+            return "a carry"
+    return None
+
+
 def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
     def through(cost: int, inputs: str = "", outputs: str = "") -> Arcs:
         return [(bit, cost) for bit in cell.bits("input", inputs)], cell.bits("output", outputs), cost
 
     kind = cell.type
     if kind.startswith(("LUT", "INV")):
-        yield through(LUT)
+        yield through(0 if _inverts(cell, drivers) else LUT)
     elif kind.startswith("MUXF"):
         yield through(0)
     elif kind.startswith("DSP"):
@@ -50,7 +61,8 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
         def cost(bit: int) -> int:
             if bit in chained:
                 return 0 if below % ADDER_BITS else ADDER
-            return ADDER - LUT * (bit in drivers and drivers[bit].type.startswith(("LUT", "INV", "MUXF")))
+            from_lut = bit in drivers and drivers[bit].type.startswith(("LUT", "INV", "MUXF"))
+            return ADDER - LUT * (from_lut and _inverts(drivers[bit], drivers) != "a carry")
 
         # A bit of the sum depends on the bits below it, and not on those above.
         wires, entering = cell.connections, cell.bits("input", "C")

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from trigforge.golden.errors import RefusedError
+from trigforge.limited_files import file_size
 
 #: The most text in one file. ACTS, the wordier format, takes 60 MiB for 300,000 hits.
 MAX_BYTES = 512 << 20
+MAX_LINES, MAX_COLUMNS = 1 << 22, 1024
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ def read_table(path: Path, types: Mapping[str, DTypeLike]) -> Table:
     if not filled:
         raise RefusedError(f"{path} is empty. Its first line must name the columns.")
     separator = max(",;\t", key=filled[0].count)
+    if filled[0].count(separator) >= MAX_COLUMNS:
+        raise RefusedError(f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
     header = [name.strip(' "').lower().replace(" ", "_") for name in filled[0].split(separator)]
     if twice := [name for name in types if header.count(name) > 1]:
         raise RefusedError(f"{path} has two columns named {twice[0]!r}.")
@@ -77,11 +81,14 @@ def write_table(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
 
 
 def _text(path: Path) -> str:
+    file_size(path, MAX_BYTES)
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise RefusedError(f"{path} holds more than {MAX_BYTES >> 20} MiB of text, which is the limit.")
+        if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+            raise RefusedError(f"{path} has more than {MAX_LINES:,} lines, which is the limit.")
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise RefusedError(f"{path} is not UTF-8 text. Give a CSV file in UTF-8, named .gz if gzipped.") from error

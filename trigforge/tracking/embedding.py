@@ -21,13 +21,12 @@ from trigforge.settings import Count
 from trigforge.tracking.edge_report import review_edges
 from trigforge.tracking.edge_truth import TrueEdges, true_edges
 from trigforge.tracking.embedding_inputs import SCALES, features
-from trigforge.tracking.hits import read_event
+from trigforge.tracking.hits import SAMPLE_EVENT, read_event
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 HERE = Path(__file__).parent
-SMALL_EVENT = HERE / "data" / "event000000000-hits.csv.gz"
 #: The arrays that carry an event's truth: 2 x T rows of `x`, and each edge's pT and eta.
 TRUTH = ("true_edges", "true_pt", "true_eta")
 #: That of a network with random weights.
@@ -99,7 +98,7 @@ class Embedding(NetworkKernel):
         """The hits of as many of the small event's true edges as there are cycles for."""
         if self.random:
             return super().workload(seed)
-        event = self.read(SMALL_EVENT)
+        event = self.read(SAMPLE_EVENT)
         chosen = np.roll(np.arange(len(event["true_pt"])), seed)[: min(max(WORKLOAD_CYCLES // self.plan.ii, 2), 200)]
         rows, edges = np.unique(event["true_edges"][:, chosen], return_inverse=True)
         return {

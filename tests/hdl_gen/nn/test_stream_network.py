@@ -11,7 +11,7 @@ from trigforge.golden.formats import Format, exact
 from trigforge.golden.nn.graph import Layer, Network
 from trigforge.golden.nn.operations import Concat, Dense, Loadable, Peak, Previous, Product, Sum, Vector, Window
 from trigforge.golden.nn.steps import Scale, Table
-from trigforge.hdl_gen.nn.adder_graph import signed_digits
+from trigforge.hdl_gen.arithmetic import signed_digits
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
 from trigforge.hdl_gen.nn.stream_plan import plan_stream
 from trigforge.testbenches.nn.strategies import arrays, formats, steps

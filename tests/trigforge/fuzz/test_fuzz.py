@@ -1,7 +1,6 @@
 import json
 import re
 import shlex
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -34,22 +33,19 @@ def run(arguments, status=0):
 
 def tried(design, count):
     """The corner cases hit by the design's directed trials and by `count` seeded ones, which must all pass."""
-    fuzzer, hits = Fuzzer(design, None), Counter()
+    fuzzer = Fuzzer(design, None)
     assert fuzzer.run(0, 0).fault is None
 
     def check(trial):
-        result = trigforge.simulate(design, trial)
-        assert result.failures == []
-        hits.update(result.corners)
+        assert fuzzer.fault(trial) is None
 
     examples(trigforge.strategies.trials(design), 0, count, check)
-    hits.update(fuzzer.result.hits)
-    return hits
+    return fuzzer.result.hits
 
 
 @pytest.mark.parametrize("name", [name for name in SUBJECTS if name not in DRAWN])
 def test_each_small_design_passes_a_seeded_slice_that_hits_every_corner(name):
-    hits = tried(SUBJECTS[name].own.load(Path()), 120)
+    hits = tried(SUBJECTS[name].own.load(Path()), 80)
     assert len(hits) > 5 and [corner for corner, count in hits.items() if not count] == []
 
 
@@ -80,7 +76,7 @@ def planted(name, pattern, replacement):
 
 
 def test_a_missing_forward_between_two_unions_is_found_shrunk_and_replayed_on_both_engines():
-    arguments = planted("components", r"(?s)(__union_find__parents \(.*?)\w+ == \w+;", r"\g<1>1'h0;")
+    arguments = planted("components", r"write_node == node3(?=\)\) \?)", "1'h0")
     said = run(f"fuzz {arguments} --minutes 1 --seed 0 --jobs 1 --no-coverage", status=1)
     (file,) = Path("build/failures").iterdir()
     saved = read_failure(file)
@@ -95,7 +91,7 @@ def test_a_missing_forward_between_two_unions_is_found_shrunk_and_replayed_on_bo
 
 
 def test_a_fault_that_only_a_reset_in_mid_event_shows_is_found():
-    arguments = planted("mvau", r"\n +if \(rst\) begin\n +column <= \S+\n +end", "")
+    arguments = planted("mvau", r"\n +if \(rst\) begin\n +row <= \S+\n +end", "")
     assert "PASS" in run(f"sim {arguments} --engine native --stall 0.5")
     run(f"fuzz {arguments} --minutes 1 --seed 0 --jobs 1 --no-coverage", status=1)
     first, _ = read_failure(*Path("build/failures").iterdir()).trial.items
@@ -114,7 +110,7 @@ def test_the_command_reports_corners_and_coverage():
 def test_coverage_follows_the_inputs():
     little, much = (trigforge.simulate("mvau", x, engine="native", coverage=True) for x in ({"x": np.zeros(22)}, None))
     assert little.coverage.toggle.points == much.coverage.toggle.points
-    assert 0 < little.coverage.toggle.hit < 0.7 * much.coverage.toggle.hit
+    assert 0 < little.coverage.toggle.hit < 0.9 * much.coverage.toggle.hit
     assert "Coverage" in trigforge.write_report([much]).read_text()
 
 

@@ -160,3 +160,12 @@ def test_real_events(outside_data):
     assert set(full.volume_id[full.truth.covered]) == {7, 8, 9}
     thinned = read_event(outside_data / "trackml/event000000001-hits.csv.gz")
     assert len(thinned) == thinned.truth.covered.sum() == 5527
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("x," * 2000, "1,024 columns"), ("x,y,z" + "\n" * 5_000_000, "lines")], ids="xy"
+)
+def test_a_file_with_too_many_columns_or_lines_is_refused(tmp_path, text, words):
+    (tmp_path / "big-hits.csv").write_text(text)
+    with pytest.raises(RefusedError, match=words):
+        read_event(tmp_path / "big-hits.csv")

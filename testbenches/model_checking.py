@@ -19,10 +19,15 @@ def abc(script: str, folder: Path, seconds: int) -> str | None:
     return None if -done.returncode in (SIGKILL, SIGXCPU) else done.stdout + done.stderr
 
 
+def asserted(said: str) -> set[int]:
+    """The outputs for which ABC has found a run that makes them high."""
+    return set(map(int, re.findall(r"Output +(\d+) (?:of miter \S+ )?was (?:trivially )?asserted", said)))
+
+
 def reachable(aiger: Path, seconds: int) -> dict[str, bool | None]:
     """Whether each output of a circuit can ever be high, by property-directed reachability, or None if time ran out."""
     said = abc(f"read_aiger {aiger.name}; pdr -a", aiger.parent, seconds) or ""
-    high = set(re.findall(r"Output +(\d+) was (?:trivially )?asserted", said))
+    high = asserted(said)
     others = False if f"Disproved = {len(high)}. Undecided = 0." in said else None
     outputs = re.findall(r"^o(\d+) (\S+)$", aiger.read_text(errors="replace"), re.MULTILINE)
-    return {name: index in high or others for index, name in outputs}
+    return {name: int(index) in high or others for index, name in outputs}

@@ -125,6 +125,8 @@ class Mutated:
     def _model(self) -> Model:
         text = (self.folder / "mutated.v").read_text().replace(f", {SELECT});", ");", 1)
         text = re.sub(rf"  input \[\d+:0\] {SELECT};\n  wire \[\d+:0\] {SELECT};\n", lambda _: _SELECTOR, text)
+        # A fault may make two cases match at once. Verilator would stop there, and it is for the bench to notice.
+        text = text.replace("// synopsys parallel_case", "")
         return build(replace(self.rtl, files=self.rtl.files | {f"{self.rtl.top}.v": text}))
 
     def select(self, number: int) -> Model:

@@ -18,11 +18,11 @@ Event = dict[str, NDArray[Any]]
 CUT = 0.5
 
 
-def event(nodes: int, pairs: ArrayLike, scores: ArrayLike = 1.0) -> Event:
+def event(nodes: int, pairs: ArrayLike, scores: ArrayLike = 1.0, cut: float = CUT) -> Event:
     """`pairs` has a row for each edge."""
     edge_index = np.ascontiguousarray(np.asarray(pairs, np.int64).reshape(-1, 2).T)
     every = np.broadcast_to(np.asarray(scores, np.float32), edge_index.shape[1:]).copy()
-    return {"edge_index": edge_index, "scores": every, "n_nodes": np.array(nodes), "cut": np.array(CUT, np.float32)}
+    return {"edge_index": edge_index, "scores": every, "n_nodes": np.array(nodes), "cut": np.array(cut, np.float32)}
 
 
 def back_to_back(events: Sequence[Event]) -> Event:
@@ -77,12 +77,28 @@ def hard_graphs(nodes: int) -> dict[str, Event]:
     }
 
 
-def corner_graphs(capacity: int) -> dict[str, Event]:
+def around_cut(nodes: int, cut: float, *, floats: bool) -> Event:
+    """Scores that differ from `cut` in one bit, with the bits below it all clear, all set or left alone.
+
+    Only `floats` may lie outside 0 to 1. Each score comes in many lanes.
+    """
+    bits, flips = np.float32(cut).view(np.uint32), np.uint32(1) << np.arange(32, dtype=np.uint32)
+    words = np.concatenate([[bits], bits ^ flips, (bits ^ flips) & ~(flips - 1), bits ^ flips | flips - 1])
+    scores = words.view(np.float32)
+    scores = scores[np.isfinite(scores) if floats else (scores >= 0) & (scores <= 1)]
+    scores = np.random.default_rng(0).permutation(np.tile(scores, 8))
+    return event(nodes, path(np.arange(len(scores) + 1) % nodes), scores, cut)
+
+
+def corner_graphs(capacity: int, *, floats: bool = False) -> dict[str, Event]:
     few, top = min(capacity, 200), capacity - 1
     cut = np.float32(CUT)
     near_cut = np.array([np.nextafter(cut, 0), cut, np.nextafter(cut, 1), 0, -0.0, 1e-45, 1])
     nothing, ends = event(0, []), event(capacity, [(0, top), (top, top // 2)])
+    # Between them, these set and clear each bit of a float32.
+    cuts = [0, 1 / 3, 0.55, 1, *([-0.0, -1e-45, -2.2, -1 / 3, 3e38] if floats else [])]
     return hard_graphs(few) | {
+        **{f"scores a bit from a cut of {cut:.3g}": around_cut(few, cut, floats=floats) for cut in cuts},
         "no nodes": nothing,
         "no edges": event(few, []),
         "self-loops, a duplicate and an isolated node": event(few, np.array([(1, 1), (2, 3), (3, 2), (3, 3)]) % few),
@@ -92,7 +108,7 @@ def corner_graphs(capacity: int) -> dict[str, Event]:
     }
 
 
-def graph_strategy(capacity: int) -> "SearchStrategy[Event]":
+def graph_strategy(capacity: int, *, floats: bool = False) -> "SearchStrategy[Event]":
     """One to four events. Their edges meet on few nodes, which may lie anywhere below the capacity."""
     from hypothesis import strategies as st
 
@@ -111,4 +127,10 @@ def graph_strategy(capacity: int) -> "SearchStrategy[Event]":
         high, low = rng.uniform(CUT, 1, len(pairs)), rng.choice([0, 0.25, CUT], len(pairs))
         return event(nodes, pairs, np.where(rng.random(len(pairs)) < kept, high, low))
 
-    return st.lists(one(), min_size=1, max_size=4).map(back_to_back)
+    cuts = st.floats(0, 1, width=32) | (
+        st.floats(allow_nan=False, allow_infinity=False, width=32) if floats else st.nothing()
+    )
+    moved = cuts.map(lambda cut: around_cut(min(capacity, 40), cut, floats=floats))
+    # The first event's cut serves them all.
+    firsts = st.one_of(one(), one(), moved)
+    return st.builds(lambda first, rest: back_to_back([first, *rest]), firsts, st.lists(one(), max_size=3))

@@ -71,7 +71,12 @@ def corners(plan: RadiusPlan) -> dict[str, Event]:
         "a rising line through the folds": (line, 1),
         "a falling line through the folds": (line[::-1], 1),
     }
-    return {name: _event(plan, *case) for name, case in cases.items()}
+    whole = {name: _event(plan, *case) for name, case in cases.items()}
+    # The circuit pads these with zeros, and sorts on one coordinate along several axes.
+    cloud = _event(plan, np.random.default_rng(0).integers(-3 * radius, 3 * radius + 1, (150, size.dimensions)), radius)
+    return whole | {
+        f"only {count} of the dimensions": cloud | {"points": cloud["points"][:, :count]} for count in range(1, wide)
+    }
 
 
 def events(plan: RadiusPlan) -> "SearchStrategy[Event]":

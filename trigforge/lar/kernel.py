@@ -211,7 +211,23 @@ class CalorimeterKernel(Kernel):
             "one crossing": {"x": self._samples(lone[:, 3:4])},
             "both ends of the format": {"x": self._samples(rng.choice([ends.lo, ends.hi], shape))},
             "unrelated weights in each channel": noise | dict(self._own_weights(0, spread=2)),
-        }
+        } | ({"weights from all over their formats": self._any_weights(rng)} if self.loadable else {})
+
+    def _any_weights(self, rng: np.random.Generator) -> Arrays:
+        """A trained network leaves many bits idle. Some channels have smaller values, so that not all saturate."""
+        ends, channels = self.plan.network.input.format, self.settings.channels or 64
+
+        def codes(values: Format, shape: tuple[int, ...], most_shift: int) -> Floats:
+            shifts = rng.integers(0, most_shift + 1, (channels, *[1] * len(shape)))
+            return np.trunc(rng.uniform(values.lo, values.hi, (channels, *shape)).round() / 2.0**shifts)
+
+        arrays = {"x": self._samples(codes(ends, (40,), 2).astype(np.int64))}
+        for layer in self.plan.network.layers:
+            if isinstance(layer.op, Dense) and (room := layer.op.loadable):
+                scale, shape = self.fixed.scales[room.name], layer.op.weights.shape
+                arrays[f"{room.name}.weights"] = codes(room.weights, shape, 2) / 2.0**scale.fractions
+                arrays[f"{room.name}.bias"] = (codes(room.bias, shape[:1], 6) - scale.nudge) / 2.0**scale.bias_fraction
+        return arrays
 
     def stimuli(self) -> "SearchStrategy[Arrays]":
         from hypothesis import strategies as st

@@ -111,7 +111,8 @@ class Radius(Kernel):
         return radius_stimuli.workload(self.plan, seed)
 
     def corners(self) -> Mapping[str, Arrays]:
-        return radius_stimuli.corners(self.plan)
+        corners, highest = radius_stimuli.corners(self.plan), max(self._sort_on or [0])
+        return {name: event for name, event in corners.items() if event["points"].shape[1] > highest}
 
     def stimuli(self) -> "SearchStrategy[Arrays]":
         return radius_stimuli.events(self.plan)

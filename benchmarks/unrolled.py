@@ -42,9 +42,9 @@ def prepare(name: str, folder: Path) -> trigforge.Design:
     plan, arrays = design.kernel.plan, {}
     for index, layer in enumerate(plan.source.layers):
         arrays |= {f"w{index}": layer.op.weights.astype(float), f"b{index}": layer.op.bias.astype(float)}
-    x = np.random.default_rng(0).integers(-32, 32, (ROWS[name], plan.source.input.size)).astype(float)
+    x = np.random.default_rng(0).integers(-32, 32, (ROWS[name], plan.source.input.size), np.int8)
     shifts = [layer.step.shift for layer in plan.source.layers]
-    np.savez(folder / "network.npz", x=x, shifts=shifts, **design.predict({"x": x}), **arrays)
+    np.savez(folder / "network.npz", x=x, y=design.predict({"x": x})["y"].astype(np.int8), shifts=shifts, **arrays)
     (folder / "job.json").write_text(json.dumps({"settings": settings, "depth": plan.latency}))
     return design
 
@@ -56,7 +56,9 @@ def timed(tool: str, folder: Path) -> dict[str, float]:
     path = f"{os.environ['PATH']}{os.pathsep}{tools.verilator.parent}"
     with scratch_cache():
         environment = os.environ | one_thread | ({} if tool == "trigforge" else {"PATH": path})
-        subprocess.run([python, RUNNERS / "unrolled.py", tool, folder], env=environment, check=True, stdout=sys.stderr)
+        # A process is charged with its parent's peak memory, so a shell stands between.
+        command = ["sh", "-c", '"$@" >/dev/null; exit', "sh", python, RUNNERS / "unrolled.py", tool, folder]
+        subprocess.run(command, env=environment, check=True)
     return json.loads((folder / f"{tool}.json").read_text())
 
 

@@ -28,6 +28,8 @@ class Addend:
     carry: Term | None = None
     #: It counts 2 to this power times. One that is shifted has no carry.
     shift: int = 0
+    #: Whether other sums read it too.
+    shared: bool = False
 
 
 def wire(m: Module, name: str, value: Value) -> Signal:
@@ -166,19 +168,21 @@ def _merged(p: Pipeline, name: str, a: Addend, b: Addend, bits: int | None) -> A
         result = Format.of_bits(bits - low, signed=True)
     width, unsigned = result.width, not (left.signed or right.signed)
     cost, operands = adder_cost(width + bool(carries)), (a.operand, b.operand, *carries[:1])
-    # Yosys merges an adder with one whose whole result it reads, into a carry-save tree that is both larger and
-    # deeper. A zero below both operands keeps them apart.
+    # Yosys merges an adder with one whose whole result only it reads, into a carry-save tree that is both larger and
+    # deeper. `x & x` keeps them apart, and every tool makes a wire of it later.
     fresh = p.start(cost, *operands), 0
-    below = int(not carries and any(each.shift == low and ready(each.operand) > fresh for each in (a, b)))
+    chained = [not (carries or each.shared) and each.shift == low and ready(each.operand) > fresh for each in (a, b)]
 
     def build(x: Value, y: Value, *carry: Value) -> Value:
-        places = a.shift - low + below, b.shift - low + below
-        x, y = (value.shift_left(place) if place else value for value, place in zip((x, y), places, strict=True))
+        x, y = (
+            value & value if apart else value.shift_left(each.shift - low) if each.shift > low else value
+            for value, each, apart in zip((x, y), (a, b), chained, strict=True)
+        )
         if carry:
             return add(x, y, *carry, width=width)
         if not unsigned:
-            x, y = resized(x, width + below), resized(y, width + below)
-        return (x - y if subtracts else x + y)[below : width + below]
+            x, y = resized(x, width), resized(y, width)
+        return (x - y if subtracts else x + y)[:width]
 
     # Where only one of two unsigned operands has a bit, the carry chain needs no LUT.
     overlap = (min(left.width, right.width) if unsigned and not subtracts else width) - abs(a.shift - b.shift)

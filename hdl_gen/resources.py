@@ -77,7 +77,8 @@ def ram(width: int, depth: int, *, block: bool = False) -> Resources:
         return blocks
     banks = ceil(depth / 64)
     cells = 8 * banks * ceil(width / (14 if depth <= 32 else 7))
-    urams = ceil(depth / 4096) * ceil(width / 72)
+    # An UltraRAM is 4,096 rows of eight 9-bit bytes, and words may share a row.
+    urams = ceil(ceil(depth / 4096) * ceil(width / 9) / 8)
     choices = (
         (_LUT_RAM_PRICE * cells, Resources(lut=cells, ff=width) + mux(width, banks)),
         (_BRAM18_PRICE * 2 * blocks.bram36, blocks),

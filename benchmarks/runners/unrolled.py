@@ -34,8 +34,9 @@ def rate(predict: Callable[[Any], Any]) -> float:
     """Inferences a second, on a batch that is doubled until it takes two seconds or is all of `x`."""
     rows = 250
     while True:
+        batch = x[:rows].astype(np.float64)
         began = seconds()
-        outputs = predict(x[:rows])
+        outputs = predict(batch)
         spent = seconds() - began
         assert np.array_equal(outputs, y[:rows]), f"{tool} gives other outputs"
         if spent > 2 or rows >= len(x):
@@ -89,9 +90,8 @@ def run_da4ml() -> None:
 
     began, inputs = seconds(), FixedVariableArrayInput(x.shape[1:])
     logic = comb_trace(inputs, traced(inputs))
-    # It has a register before its first stage and after each. This is the least cutoff that gives no more than ours.
-    cutoff = logic.latency[1] // (job["depth"] - 1) + 1
-    pipeline = to_pipeline(logic, cutoff, verbose=False)
+    # It has a register before its first stage and after each. So this gives it our depth.
+    pipeline = to_pipeline(logic, logic.latency[1] / (job["depth"] - 1), verbose=False)
     model = RTLModel(pipeline, "model", folder / tool)
     model.compile(nproc=1, openmp=False)
     built(began)

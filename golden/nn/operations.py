@@ -62,6 +62,10 @@ class Dense:
         return np.count_nonzero(self.weights, axis=1)
 
     @cached_property
+    def _sparse(self) -> bool:
+        return self.weights.size > SPARSE_GAIN * max(int(self.row_counts.sum()), SPARSE_LEAST)
+
+    @cached_property
     def _matrices(self) -> dict[DTypeLike, Any]:
         return {}
 
@@ -69,7 +73,7 @@ class Dense:
         """The weights in the type `work`, and without their zeros if that is worth the wait for scipy."""
         if work not in self._matrices:
             self._matrices[work] = matrix = self.weights.astype(work)
-            if matrix.dtype.kind == "f" and matrix.size > SPARSE_GAIN * max(self.row_counts.sum(), SPARSE_LEAST):
+            if self._sparse and matrix.dtype != object:
                 from scipy.sparse import csr_array
 
                 self._matrices[work] = csr_array(matrix)
@@ -100,15 +104,19 @@ class Dense:
             heaviest, bias_reach = int(np.subtract(*self._sums).max()), Format.covering(bias).magnitude
         reach = (heaviest + 1) * (inputs[0].format.magnitude + 1)
         # Floating point is many times faster, and exact while every partial sum is an integer that it can hold.
-        work = np.float32 if reach <= 1 << 24 else np.float64 if reach <= 1 << 53 else dtype_for(reach)
+        work: DTypeLike = np.float32 if reach <= 1 << 24 else np.float64 if reach <= 1 << 53 else dtype_for(reach)
         whole = dtype_for(reach + bias_reach)
+        if self._sparse and not loaded:
+            work = whole
         if loaded:
             products = x.astype(work) @ weights.swapaxes(-1, -2).astype(work)
         else:
             # With each element's values together in memory, a weight is applied to all the rows at a stroke.
             products = (self._matrix(work) @ x.reshape(-1, x.shape[-1]).T.astype(work, order="C")).T
-        sums = products.astype(dtype_for(reach), copy=False).astype(whole, copy=False).reshape(*x.shape[:-1], -1)
-        return sums + bias[..., None, :].astype(whole)
+        sums = products if work == whole else products.astype(dtype_for(reach), copy=False).astype(whole, copy=False)
+        sums = sums.reshape(*x.shape[:-1], -1)
+        sums += bias[..., None, :].astype(whole)
+        return sums
 
 
 class _Plain:

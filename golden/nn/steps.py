@@ -80,8 +80,10 @@ class Scale:
         work = dtype_for((source.magnitude + 1) * (self._reach[0] + 1) + self._reach[1])
         gain, bias, *clip = self._constants
         rounded = x.astype(work)
-        rounded *= gain.astype(work)
-        rounded += bias.astype(work)
+        if gain.ndim or gain != 1:
+            rounded *= gain.astype(work)
+        if bias.ndim or bias != 0:
+            rounded += bias.astype(work)
         if self.rounding is Rounding.FLOOR:
             rounded >>= self.guard + self.shift
         else:

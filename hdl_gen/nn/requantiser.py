@@ -138,7 +138,8 @@ def _saturated(value: Value, *, bits: int, signed: bool) -> Value:
     if signed:
         over = (wide[bits:] ^ sign.replicate(len(wide) - bits)).any()
         return Cat(Mux(over, (~sign).replicate(bits), wide[:bits]), sign).as_signed()
-    return Mux(sign, 0, Mux(wide[bits:].any(), (1 << bits) - 1, wide[:bits]))
+    # As masks and not as choices, this simulates with no branch to mispredict.
+    return (wide[:bits] | Mux(wide[bits:].any(), (1 << bits) - 1, 0)) & Mux(sign, 0, (1 << bits) - 1)
 
 
 def _fitted(lane: Lane, step: Scale, value: Operand) -> Term:

@@ -15,7 +15,7 @@ from trigforge.hdl_gen.nn.requantiser import Lane, absorbable, requantise
 from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of
 
 
-def _top_bit_turned(value: Value) -> Value:
+def top_bit_turned(value: Value) -> Value:
     return Cat(value[:-1], ~value[-1])
 
 
@@ -34,8 +34,16 @@ class _GraphSums:
         self.p, self.formats = p, [term.format for term in x]
         self.graph = adder_graph(dense.weights, Format.covering(*(end for f in self.formats for end in (f.lo, f.hi))))
         self.offsets = [values.signed << values.width - 1 for values in self.formats]
+        # After a register, the inverter of a sign bit joins the adders that read it, or undoes one before.
         self.terms = [
-            p.op(f"{name}_x{index}", LUT, term.format + Format(offset, offset), _top_bit_turned, term, luts=1)
+            p.op(
+                f"{name}_x{index}",
+                LUT * bool(term.cost),
+                term.format + Format(offset, offset),
+                top_bit_turned,
+                term,
+                luts=1,
+            )
             if offset
             else term
             for index, (term, offset) in enumerate(zip(x, self.offsets, strict=True))
@@ -56,7 +64,7 @@ class _GraphSums:
 
     def _sides(self, name: str, parts: Parts, constant: int, bits: int | None) -> list[Addend]:
         """The sum of what is added and the sum of what is subtracted."""
-        addends = [Addend(self.terms[source], negative, shift=shift) for source, shift, negative in parts]
+        addends = [Addend(self.terms[source], negative, None, shift, shared=True) for source, shift, negative in parts]
         addends.append(Addend(abs(constant), constant < 0))
         return [
             tree(self.p, f"{name}_{label}", [addend for addend in addends if addend.negative == negative], bits)

@@ -6,9 +6,17 @@ from amaranth import Cat, Module, Value
 from amaranth.lib import stream, wiring
 
 from trigforge.hdl_gen.arithmetic import delayed
+from trigforge.hdl_gen.nn.unrolled import top_bit_turned
 from trigforge.hdl_gen.nn.unrolled_plan import UnrolledFolding
 from trigforge.hdl_gen.streams import Outlet, moves
 from trigforge.hdl_gen.vectors import beat_layout
+
+
+def _registered(m: Module, name: str, value: Value) -> Value:
+    """A signed value is held in the form in which the adder graph takes it, so that no inverter lies between."""
+    if value.shape().signed:
+        return top_bit_turned(delayed(m, name, top_bit_turned(value), 1)).as_signed()
+    return delayed(m, name, value, 1)
 
 
 class UnrolledChain:
@@ -28,10 +36,12 @@ class UnrolledChain:
         self.inner: dict[str, stream.Interface] = {}
 
         valid = delayed(m, f"{first.layer.name}_taken", moves(x), 1, reset=True)
-        values: list[Value] = [delayed(m, f"{first.layer.name}_x{k}_", value, 1) for k, value in enumerate(x.p.data)]
+        values: list[Value] = list(x.p.data)
         for folding in chain:
             name = folding.layer.name
             m.submodules[name] = layer = Module()
+            if folding is first:
+                values = [_registered(layer, f"input{index}_", value) for index, value in enumerate(values)]
             p, outputs = folding.results(layer, values)
             values = [p.value(term) for term in outputs]
             valid = delayed(m, f"{name}_valid", valid, folding.delay, reset=True)

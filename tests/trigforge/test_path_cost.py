@@ -1,6 +1,7 @@
 from amaranth import Module, Signal, signed
 from amaranth.lib import data, stream, wiring
 
+import trigforge
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.top import generate
@@ -59,6 +60,12 @@ def test_each_kind_of_cell_costs_what_the_definition_says_and_paths_cross_module
     assert alone == {"memory": 2, "product": 4, "narrow": 2, "wide": 4}
     assert (synthesis.path_cost, synthesis.dsp, synthesis.multipliers, synthesis.bram36) == (6, 1, 1, 1)
     assert (synthesis.modules["narrow"].lut, synthesis.ff) == (32, 24 + 32 + 64)
+
+
+def test_an_unrolled_layer_keeps_to_its_clocks_budget_and_uses_it():
+    for mhz in (200, 300):
+        synthesis = trigforge.synthesise(trigforge.load("mlp", shape="9-4", ii=1, clock_mhz=mhz))
+        assert synthesis.path_budget - 2 <= synthesis.path_cost <= synthesis.path_budget
 
 
 def test_the_budget_of_a_clock():

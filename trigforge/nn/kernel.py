@@ -21,7 +21,7 @@ from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.nn.host import Host, input_rows
 from trigforge.nn.review import review_network
 from trigforge.settings import Count, Settings
-from trigforge.testbenches.nn.bench import NetworkBench, heaviest_row, row_size
+from trigforge.testbenches.nn.bench import CHUNK, NetworkBench, heaviest_row, row_size
 from trigforge.testbenches.run import Run
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class NetworkKernel(Kernel):
         ]
         return Hosting([*self.host.steps, *framing], self.host.constants)
 
-    def pieces(self, rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        step = max(PIECE // max(map(row_size, self.plan.source.vectors.values())), 1)
+    def pieces(self, rows: NDArray[Any], values: int = PIECE) -> Iterator[NDArray[Any]]:
+        step = max(values // max(map(row_size, self.plan.source.vectors.values())), 1)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     def decode(self, codes: Ints) -> Arrays:
@@ -79,7 +79,7 @@ class NetworkKernel(Kernel):
 
     def predict(self, inputs: Arrays) -> Arrays:
         network, rows = self.plan.source, input_rows(inputs, self.host.input_shape)
-        outputs = [network.evaluate(self.host.encode(x)[0]).values[network.output] for x in self.pieces(rows)]
+        outputs = [network.evaluate(self.host.encode(x)[0]).values[network.output] for x in self.pieces(rows, CHUNK)]
         return self.decode(np.concatenate(outputs))
 
     def bench(self, inputs: Arrays) -> "_Bench":

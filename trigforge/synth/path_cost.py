@@ -2,7 +2,7 @@
 
 A LUT costs 1, an adder 2 for each 32 bits, a RAM read 2 and a multiplier 4. An adder is one LUT and a carry chain,
 so entering a chain costs 1 from a LUT and 2 from anything else. The MUXF cells that widen a LUT are part of it.
-An inverter on a carry is its adder's top bit, and one on a LUT is a copy of that LUT, so neither costs more.
+An inverter on a carry chain is a bit of that adder, and one on a LUT is a copy of that LUT, so neither costs more.
 """
 
 from collections import defaultdict
@@ -19,14 +19,11 @@ Node = tuple[str, int | str]
 Arcs = tuple[list[tuple[int, int]], list[int], int]
 
 
-def _inverts(cell: Cell, drivers: Mapping[int, Cell]) -> str | None:
-    """What an inverter is part of, if it is no level of its own."""
-    if cell.type == "INV" and (driver := drivers.get(cell.connections["I"][0])):  # type: ignore[arg-type]
-        if driver.type.startswith("LUT"):
-            return "a LUT"
-        if cell.connections["I"][0] in driver.connections.get("CO", ()):
-            return "a carry"
-    return None
+def _inverts(cell: Cell, drivers: Mapping[int, Cell], *kinds: str) -> bool:
+    """Whether it is an inverter on a cell of one of those kinds."""
+    return cell.type == "INV" and any(
+        bit in drivers and drivers[bit].type.startswith(kinds) for bit in cell.bits("input")
+    )
 
 
 def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
@@ -35,7 +32,7 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
 
     kind = cell.type
     if kind.startswith(("LUT", "INV")):
-        yield through(0 if _inverts(cell, drivers) else LUT)
+        yield through(0 if _inverts(cell, drivers, "LUT", "CARRY") else LUT)
     elif kind.startswith("MUXF"):
         yield through(0)
     elif kind.startswith("DSP"):
@@ -62,7 +59,7 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
             if bit in chained:
                 return 0 if below % ADDER_BITS else ADDER
             from_lut = bit in drivers and drivers[bit].type.startswith(("LUT", "INV", "MUXF"))
-            return ADDER - LUT * (from_lut and _inverts(drivers[bit], drivers) != "a carry")
+            return ADDER - LUT * (from_lut and not _inverts(drivers[bit], drivers, "CARRY"))
 
         # A bit of the sum depends on the bits below it, and not on those above.
         wires, entering = cell.connections, cell.bits("input", "C")

@@ -17,6 +17,7 @@ from trigforge.hdl_gen.tracking.graph_builder import GraphBuilder, GraphBuilderP
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.nn.host import input_rows
 from trigforge.settings import Count, parse_settings
+from trigforge.testbenches.nn.bench import CHUNK
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
 from trigforge.testbenches.tracking.radius import hit_beats
@@ -98,7 +99,7 @@ class HitsToEdges(Kernel):
 
     def embed(self, codes: Ints) -> Ints:
         network = self.embedding.plan.source
-        parts = [network.evaluate(piece).values[network.output] for piece in self.embedding.pieces(codes)]
+        parts = [network.evaluate(piece).values[network.output] for piece in self.embedding.pieces(codes, CHUNK)]
         return np.concatenate(parts) if parts else np.empty((0, self.plan.search.sorter.dimensions), int)
 
     def predict(self, inputs: Arrays) -> Arrays:

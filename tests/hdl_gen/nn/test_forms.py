@@ -136,4 +136,4 @@ def test_a_sparse_matrix_gives_the_golden_model_the_same_sums():
     (layer,) = seeded_network((300, 200), (8, 8), (6,), 0, nonzero=(900,)).layers
     x = uniform(signed(8), 7, 1, 300)
     assert (layer.op.apply([x], [Vector(300, signed(8))]) == x @ layer.op.weights.T.astype(int) + layer.op.bias).all()
-    assert not isinstance(layer.op._matrix(np.float32), np.ndarray)
+    assert not isinstance(layer.op._matrix(np.int32), np.ndarray)

@@ -30,7 +30,7 @@ def test_no_folding_meets_the_ii_with_fewer_multipliers(ii, pack):
         for pe, simd in product(range(1, 12), range(1, 18))
         if -(-11 // pe) * -(-17 // simd) <= ii
     )
-    plan = plan_network(network, ii, pack=pack)
+    plan = plan_network(network, ii, pack=pack, form="dense")
     assert plan.ii <= ii and plan.multipliers == fewest
 
 

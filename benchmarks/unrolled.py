@@ -76,6 +76,7 @@ def _compare(name: str, folder: Path) -> Iterator[Figure]:
         ours = each.pop("trigforge")
         lead = min(each.values()) / ours if key == "build_s" else ours / max(each.values())
         yield Figure(f"{name}, {title}: our lead", lead, "times", at_least=goal)
+    yield Figure(f"{name}, RTL with the golden model beside it", results["trigforge"]["verdict"], "inferences/s")
     yield Figure(f"{name}, peak memory of our build", results["trigforge"]["build_gb"], "GB", at_most=1)
     if name == "small":
         yield from resources(design, folder, results["da4ml"]["depth"])

@@ -1,6 +1,7 @@
 """A kernel from outside the package: the sum of each sample and those just before it, within an event."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Circuit(wiring.Component):
             m.d.sync += y.valid.eq(x.valid)
         with m.If(x.valid & x.ready):
             m.d.sync += [y.p.data.eq(sum(window)), y.p.last.eq(x.p.last)]
-            m.d.sync += [older.eq(Mux(x.p.last, 0, newer)) for newer, older in zip(window, window[1:], strict=False)]
+            m.d.sync += [older.eq(Mux(x.p.last, 0, newer)) for newer, older in pairwise(window)]
         return m
 
 

@@ -20,6 +20,8 @@ from trigforge.hdl_gen.resources import Resources, fifo
 from trigforge.hdl_gen.vectors import beats_for
 
 Form = Literal["auto", "dense", "sparse", "unrolled"]
+#: In one cycle, in all the layers.
+MAX_MACS = 32_768
 #: Of the sparse foldings with the fewest multipliers, this many are estimated.
 _SPARSE_TRIED = 12
 
@@ -46,6 +48,7 @@ class Folder:
         self.fixed = {name: _fixed(self.unfolded[name], *fixed[name]) for name in self.unfolded if name in fixed}
         #: The layers that lie in a recurrence.
         self.looped = {layer.name for group in groups(network.layers) if group[1:] for layer in group}
+        self._may_unroll = sum(unfolded.nonzero for unfolded in self.unfolded.values() if unfolded.form) <= MAX_MACS
         # A folding works out its pipeline's delay only once, so each is kept.
         self._made: dict[tuple[str, int, int], Folding] = {}
         self._best: dict[tuple[str, int, int | None], Folding] = {}
@@ -119,7 +122,7 @@ class Folder:
             sparse = sparse_options(unfolded, cycles, {least, max(given or least, least)})
             options += sorted(sparse, key=lambda f: (f.macs + f.pe, f.beats, f.simd))[:_SPARSE_TRIED]
         if form == "auto":
-            options += [plain, unrolled]
+            options += [plain, unrolled] if self._may_unroll else [plain]
         return unrolled if form == "unrolled" else min(options, key=area, default=plain)
 
     def _cheapest(self, unfolded: Folding, cycles: int) -> Folding:

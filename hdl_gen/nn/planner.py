@@ -9,7 +9,7 @@ from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Dense
 from trigforge.hdl_gen.nn.depths import nearest, size_fifos
-from trigforge.hdl_gen.nn.foldings import Choices, Folder
+from trigforge.hdl_gen.nn.foldings import MAX_MACS, Choices, Folder
 from trigforge.hdl_gen.nn.plan import Folding, Plan
 from trigforge.hdl_gen.nn.timetable import Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
@@ -20,7 +20,6 @@ from trigforge.hdl_gen.vectors import beats_for
 DEFAULT_MACS = 256
 #: And a recurrence works this many cycles on a step. Its pipelines are as long, so more multipliers would mostly idle.
 DEFAULT_STEP_CYCLES = 32
-MAX_MACS = 32_768
 MAX_WEIGHTS = 1 << 23
 MAX_BEAT_BITS = 32_768
 #: The beats into and out of all the layers for one inference. Planning takes time in proportion.

@@ -128,7 +128,8 @@ class Limiter(wiring.Component):
         total = delayed(m, "total", columns[0], 1)
         ranks = [delayed(m, f"rank{bank}_", rank, 2) for bank, rank in enumerate(columns[1:])]
 
-        left = Signal.like(self.most, reset_less=True)
+        # It feeds itself, so without a reset it would keep the X that its ROM gives at power-up.
+        left = Signal.like(self.most)
         allowed = Signal(range(banks + 1), reset_less=True)
         quota = Mux(delayed(m, "first", self.first, 2), self.most, left)
         plenty = (self.most == 0) | quota[self.size.bank_bits :].any()

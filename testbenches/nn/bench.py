@@ -1,6 +1,6 @@
 """The bench of a network: vectors to beats, every layer's beats checked, and beats back to vectors."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -18,8 +18,9 @@ from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Difference, Exactly, Script, Step
 
-#: The most elements of one layer, and the most cycles, in one step of the script.
-CHUNK = 1 << 17
+#: The most cycles in one step of the script, and the most elements of one layer that the golden model takes at a time,
+#: which keeps them in the processor's cache. A step may have several such pieces.
+CHUNK, PIECES = 1 << 17, 8
 #: With more inner values than this a cycle, on this many rows, those are compared only if the output is wrong.
 LEAN_VALUES, LEAN_ROWS = 64, 2000
 
@@ -56,18 +57,18 @@ class _Vectors:
 
     plan: Plan
     name: str
-    rows: Ints
+    pieces: list[Ints]
     schedule: Ints | None = None
 
     @property
     def events(self) -> int:
-        return len(self.rows)
+        return sum(map(len, self.pieces))
 
     def compare(self, channel: Channel, actual: Words, *, complete: bool) -> Difference | None:
         """Names a wrong element by its place in the layer as it was given, not by its lane."""
         vector, lanes = self.plan.source.vectors[self.name], self.plan.lanes(self.name)
         length, kept = vector.length or 1, self.plan.kept.get(self.name, slice(None))
-        rows = self.rows.reshape(self.events, length, -1)[..., kept].reshape(self.events, -1)
+        rows = np.concatenate(self.pieces).reshape(self.events, length, -1)[..., kept].reshape(self.events, -1)
         wrong = Exactly(vector_beats(rows, lanes, length)).compare(channel, actual, complete=complete)
         if wrong is None or not wrong.element.startswith("data["):
             return wrong
@@ -93,14 +94,18 @@ class NetworkBench:
 
     def _steps(self) -> Iterator[Step]:
         plan, network = self.plan, self.plan.source
-        rows = max(CHUNK // max(plan.ii, *map(row_size, network.vectors.values())), 1)
+        piece = max(CHUNK // max(plan.ii, *map(row_size, network.vectors.values())), 1)
+        rows = min(piece * PIECES, max(CHUNK // plan.ii, 1))
         self.saturated.clear()
         for start in range(0, len(self.x), rows):
-            golden = network.evaluate(x := self.x[start : start + rows])
-            self.saturated.update(golden.saturated)
+            x, values = self.x[start : start + rows], defaultdict[str, list[Ints]](list)
+            for golden in (network.evaluate(x[first : first + piece]) for first in range(0, len(x), piece)):
+                self.saturated.update(golden.saturated)
+                for name in plan.foldings:
+                    values[name].append(golden.values[name])
             schedule = np.add.outer(plan.ii * np.arange(start, start + len(x)), plan.schedule).ravel()
-            expect = {name: _Vectors(plan, name, golden.values[name]) for name in list(plan.foldings)[:-1]}
-            expect["y"] = _Vectors(plan, network.output, golden.values[network.output], schedule)
+            expect = {name: _Vectors(plan, name, values[name]) for name in list(plan.foldings)[:-1]}
+            expect["y"] = _Vectors(plan, network.output, values[network.output], schedule)
             send = {"x": vector_beats(x, plan.lanes(INPUT), network.input.length or 1)}
             yield Step(send, expect, bound=len(x) * plan.ii + (plan.drain + 1) * (start == 0))
 

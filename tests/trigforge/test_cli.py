@@ -76,7 +76,9 @@ def test_inputs_outside_the_format_are_counted():
 def test_a_design_file_is_read_from_its_own_folder_and_yields_to_set():
     Path("designs").mkdir()
     Graph(4).quant(1, 4).dense(4, 3).save("designs/model.onnx")
-    Path("designs/fast.toml").write_text('\ufeffdesign = "model.onnx"\r\n[set]\r\nii = 2\r\nclock_mhz = 200\r\n')
+    Path("designs/fast.toml").write_text(
+        '\ufeffdesign = "model.onnx"\r\n[set]\r\nii = 2\r\nform = "dense"\r\nclock_mhz = 200\r\n'
+    )
     run("sim designs/fast.toml --engine native --set clock_mhz=250")
     assert (report()["name"], report()["ii"], report()["clock_mhz"]) == ("fast", 2, 250)
 
@@ -96,7 +98,7 @@ def test_a_users_names_stay_text():
 
 
 def test_broken_verilog_names_the_first_layer_and_replays_with_waves():
-    design = "sim mlp --set shape=6-5-4-3 --set ii=6 --engine native"
+    design = "sim mlp --set shape=6-5-4-3 --set ii=6 --set form=dense --engine native"
     run(design)
     shutil.copytree("build/mlp/rtl", "edited")
     assert "PASS" in run(f"{design} --rtl edited")

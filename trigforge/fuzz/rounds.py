@@ -96,6 +96,9 @@ class Fuzzer:
         """The kernel's workload and corners, and then random trials until `seconds` have passed or one fails."""
         kernel, result, began = self.design.kernel, self.result, time.monotonic()
         directed = [Trial((Item(inputs),), seed=seed) for inputs in (*kernel.corners().values(), kernel.workload(seed))]
+        # Other people's Verilog may answer a stray address in its own way.
+        if kernel.hosting().registers and not self.harness.foreign:
+            directed.append(Trial((Item(None, registers=True), *directed[-1].items), 0.5, 0.5, seed))
         self._played += directed
         failing = next((trial for trial in directed if self.fault(trial, review=True)), None)
         review, strategy, batch = failing is not None, strategies.trials(self.design), 0

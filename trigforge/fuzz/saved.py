@@ -35,6 +35,7 @@ class _Item(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     joined: bool = False
     pause: Annotated[int, Meta(ge=0, le=1 << 20)] = 0
     cut: Annotated[float, Meta(ge=0, le=1)] | None = None
+    registers: bool = False
 
 
 class SavedFailure(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -55,11 +56,11 @@ class SavedFailure(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
     @property
     def trial(self) -> Trial | None:
-        items = (Item(_arrays(item.inputs), item.joined, item.pause, item.cut) for item in self.items)
+        items = (Item(_arrays(item.inputs), item.joined, item.pause, item.cut, item.registers) for item in self.items)
         return Trial(tuple(items), self.gaps, self.stall, self.seed) if self.items else None
 
     def with_trial(self, trial: Trial) -> "SavedFailure":
-        items = [_Item(_stored(item.inputs), item.joined, item.pause, item.cut) for item in trial.items]
+        items = [_Item(_stored(item.inputs), item.joined, item.pause, item.cut, item.registers) for item in trial.items]
         return msgspec.structs.replace(self, items=items, gaps=trial.gaps, stall=trial.stall, seed=trial.seed)
 
 

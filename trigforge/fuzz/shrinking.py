@@ -31,7 +31,7 @@ def _simpler(trial: Trial) -> Iterator[Trial]:
 
 def _simpler_items(item: Item) -> Iterator[Item]:
     if item.joined or item.pause or item.cut is not None:
-        yield Item(item.inputs)
+        yield Item(item.inputs, registers=item.registers)
     if item.pause:
         yield replace(item, pause=item.pause // 2)
     if item.inputs is not None:

@@ -15,6 +15,7 @@ from trigforge.kernel import Arrays, Bench, Kernel, Review
 from trigforge.testbenches.build import Model
 from trigforge.testbenches.cache import fingerprint
 from trigforge.testbenches.engine import Words
+from trigforge.testbenches.register_script import register_script
 from trigforge.testbenches.run import Run, play
 from trigforge.testbenches.scoreboard import Failure
 from trigforge.testbenches.script import Difference, Expected, Script, Step, random_stalls
@@ -25,7 +26,7 @@ _STALL_PERIOD = 509
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """One input, or with none the kernel's event past its capacity."""
+    """One input. With none, it is the kernel's event past its capacity, or with `registers` a check of those."""
 
     inputs: Arrays | None
     #: Whether it follows the item before at once, instead of after that one's outputs.
@@ -34,6 +35,7 @@ class Item:
     pause: int = 0
     #: If set, only this share of it is sent, and the circuit is reset after the pause.
     cut: float | None = None
+    registers: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,13 @@ class Staged:
         for item in trial.items:
             if item.inputs is not None:
                 self.benches.append(kernel.bench(item.inputs))
-            script = kernel.overload() if item.inputs is None else self.benches[-1].script()
-            if script is None:
-                raise RefusedError("An item has no inputs, and this kernel has no capacity to go past.")
-            scripts.append(script)
+                scripts.append(self.benches[-1].script())
+            elif item.registers and (settings := kernel.hosting().registers):
+                scripts.append(register_script(settings, trial.seed))
+            elif not item.registers and (overload := kernel.overload()):
+                scripts.append(overload)
+            else:
+                raise RefusedError("An item has no inputs, and this kernel has no capacity to go past or no registers.")
         self.script = replace(scripts[-1], steps=list(self._steps(scripts)), lean=False)
 
     def _steps(self, scripts: list[Script]) -> Iterator[Step]:
@@ -97,7 +102,7 @@ class Staged:
             first = next(index for index, step in enumerate(steps) if script.input in step.send)
             setup, work = steps[:first], steps[first:]
             wanted = setup and fingerprint([step.send for step in setup])
-            if item.joined and busy and (wanted == configured or not setup):
+            if item.joined and busy and not item.registers and (wanted == configured or not setup):
                 steps = [replace(step, expect=_any_time(step)) for step in work]
             else:
                 yield from [Step(barrier=True)] * bool(busy)
@@ -136,8 +141,8 @@ class Staged:
         items, hits = self.trial.items, stream_hits(run)
         hits["a reset in mid-event"] = sum(item.cut is not None for item in items)
         hits["an input with no reset after the one before"] = sum(item.cut is None for item in items[:-1])
-        if any(item.inputs is None for item in items):
-            hits["an event past the capacity"] = sum(item.inputs is None for item in items)
+        names = {False: "an event past the capacity", True: "byte writes and stray addresses"}
+        hits.update(names[item.registers] for item in items if item.inputs is None)
         for bench in self.benches:
             hits.update(bench.hits())
         return hits

@@ -132,6 +132,10 @@ def test_the_planner_picks_a_form_for_each_layer():
     assert forms(plan_network(seeded_network((6, 8, 3), (6,) * 3, (6, 6), 0), 1)) == ["unrolled"] * 2
 
 
+def test_a_network_too_large_to_unroll_is_folded_where_unrolling_would_be_smaller():
+    assert forms(plan_network(seeded_network((150, 150, 150), (6,) * 3, (3, 3), 0), 3)) == ["dense"] * 2
+
+
 def test_a_sparse_matrix_gives_the_golden_model_the_same_sums():
     (layer,) = seeded_network((300, 200), (8, 8), (6,), 0, nonzero=(900,)).layers
     x = uniform(signed(8), 7, 1, 300)

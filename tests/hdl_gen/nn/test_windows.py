@@ -96,7 +96,7 @@ def test_every_input_code_of_tables_that_mirror_in_each_way():
 )
 def test_a_window_stores_no_more_than_its_span(window, most):
     network = convolution(Vector(2, signed(4), 200), window, uniform(signed(4), 1, 2 * len(window.taps)))
-    plan = plan_network(network, 20_000)
+    plan = plan_network(network, 20_000, form="dense")
     assert plan.lanes("window0") == 1 and plan.depths["window0_store"] <= most
     assert all(depth <= 3 for name, depth in plan.depths.items() if name != "window0_store")
 

@@ -16,8 +16,6 @@ from trigforge.testbenches.tools import YOSYS, find, run
 SMALL = {name: entry.small for name, entry in trigforge.CATALOGUE.items() if entry.small is not None}
 #: A memory that earns an UltraRAM is not small, so here one design is given a deep one.
 SMALL["components"] = {**SMALL["components"], "queue": 8000}
-#: The limit is a register and leaves the netlist as it is. What it does in four states has a test of its own.
-SMALL["radius"] = {**SMALL["radius"], "most_neighbours": None}
 HARD_BLOCKS = jinja2.Template(Path(__file__).with_name("hard_blocks.v.jinja").read_text(), trim_blocks=True).render()
 
 
@@ -60,7 +58,6 @@ def test_the_mapped_netlist_passes_the_vectors_of_the_export(name, mapped):
     assert (status, said.splitlines()[0]) == (0, "PASS")
 
 
-@pytest.mark.xfail(strict=True, reason="Limiter's `left` has no reset, so the X of its ROM at power-up reaches `cut`")
 def test_a_limit_on_neighbours_puts_no_x_on_an_output(tmp_path):
     export = trigforge.write_export(trigforge.load("radius", **trigforge.CATALOGUE["radius"].small), tmp_path).parent
     assert icarus(tmp_path, *listed(export, "sources"), *listed(export, "testbench"))[0] == 0

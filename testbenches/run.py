@@ -41,15 +41,12 @@ class Run:
     latency: int | None
     ii: float | None
     cycles: int | None
+    #: A hash of every beat on every channel, with the cycles on which it was offered and taken.
+    digest: str
 
     @property
     def passed(self) -> bool:
         return not self.failures
-
-    @property
-    def digest(self) -> str:
-        """A hash of every beat on every channel, with the cycles on which it was offered and taken."""
-        return hashlib.sha256(b"".join(trace.digest.digest() for trace in self.traces.values())).hexdigest()
 
 
 def play(
@@ -244,7 +241,8 @@ class _Player:
                     or None
                 )
         traces = {name: board.trace for name, board in self.boards.items()}
-        return Run(tuple(failures), traces, self.script.input, self.script.output, latency, ii, cycles)
+        digest = hashlib.sha256(b"".join(trace.digest.digest() for trace in traces.values())).hexdigest()
+        return Run(tuple(failures), traces, self.script.input, self.script.output, latency, ii, cycles, digest)
 
 
 def _period(cycles: NDArray[np.int64]) -> float:

@@ -34,6 +34,10 @@ class Trace:
         self._payloads: list[Words] = []
         self._between_events = True
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process gets what figures and diagrams need."""
+        return {key: value for key, value in vars(self).items() if key not in ("digest", "_payloads")}
+
     def add(self, taken: Words) -> None:
         if not len(taken):
             return

@@ -6,6 +6,16 @@ import subprocess
 from trigforge.testbenches.tools import ICARUS, find, run
 
 
+def circuits(design):
+    """A chain's stages, or else the design itself."""
+    return list(design.stages.values()) or [design]
+
+
+def folders(manifest):
+    """Those of an export that hold a circuit."""
+    return [manifest.parent / stage for stage in json.loads(manifest.read_text()).get("stages", ["."])]
+
+
 def listed(folder, key):
     """The files that an export's manifest lists under `key`."""
     return [folder / path for path in json.loads((folder / "manifest.json").read_text())[key]]

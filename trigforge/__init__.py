@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trigforge import strategies
     from trigforge.catalogue import CATALOGUE, Entry
+    from trigforge.chain import Chain, ChainSettings
     from trigforge.designs import Design, load
     from trigforge.export.writing import write_export
     from trigforge.fuzz.campaign import Fuzzed, run_fuzzer
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     from trigforge.mutation.campaign import Mutation, mutate
     from trigforge.own_tests import check_dut, run_cocotb
     from trigforge.report.files import write_report
+    from trigforge.result import Result
     from trigforge.settings import Settings
-    from trigforge.simulation import Result, simulate
+    from trigforge.simulation import simulate, simulate_each
     from trigforge.sweeps import sweep
     from trigforge.synth.resources import Synthesis, synthesise
     from trigforge.testbenches.run import Run
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `trigforge --help` does not wait for numpy and Amaranth.
 _HOMES = {
     "catalogue": ("CATALOGUE", "Entry"),
+    "chain": ("Chain", "ChainSettings"),
     "designs": ("Design", "load"),
     "export.writing": ("write_export",),
     "fuzz.campaign": ("Fuzzed", "run_fuzzer"),
@@ -36,8 +39,9 @@ _HOMES = {
     "mutation.campaign": ("Mutation", "mutate"),
     "own_tests": ("check_dut", "run_cocotb"),
     "report.files": ("write_report",),
+    "result": ("Result",),
     "settings": ("Settings",),
-    "simulation": ("Result", "simulate"),
+    "simulation": ("simulate", "simulate_each"),
     "sweeps": ("sweep",),
     "synth.resources": ("Synthesis", "synthesise"),
     "testbenches.run": ("Run",),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -19,6 +19,7 @@ from trigforge.golden.errors import FailedError, RefusedError
 
 if TYPE_CHECKING:
     from trigforge.designs import Design
+    from trigforge.result import Result
 
 FAILED, REFUSED = 1, 2
 
@@ -94,6 +95,16 @@ def _plan(sources: list[str], inputs: Path | None, assignments: list[str] | None
     return list(designs.values())
 
 
+def _input_files(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif found := sorted([*path.glob("*hits.csv"), *path.glob("*hits.csv.gz")]):
+            yield from found
+        else:
+            raise RefusedError(f"{path} is a folder, and no name in it ends in hits.csv or hits.csv.gz.")
+
+
 @app.command("list")
 def list_designs() -> None:
     """List the catalogue."""
@@ -107,7 +118,10 @@ def list_designs() -> None:
 def sim(
     designs: Annotated[list[str] | None, typer.Argument(metavar="[DESIGN]...", help=DESIGN_HELP)] = None,
     everything: Annotated[bool, typer.Option("--all", help="Run the whole catalogue.")] = False,
-    inputs: Annotated[Path | None, typer.Option("--input", metavar="FILE", help="Arrays: .npz, .npy or CSV.")] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option("--input", metavar="FILE", help="Arrays or hits. Repeat it, or name a folder of hits files."),
+    ] = None,
     engine: Annotated[
         Literal["cocotb", "native"] | None, typer.Option(help="By default, native with --input and cocotb without.")
     ] = None,
@@ -118,12 +132,15 @@ def sim(
     rtl: OtherVerilog = None,
     coverage: Annotated[bool, typer.Option("--coverage", help="Measure line and toggle coverage too.")] = False,
     jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run inputs and regions on this Dask cluster.")
+    ] = None,
     out: Out = Path("build"),
 ) -> None:
     """Check each design's Verilog against its golden model, and measure its latency and II."""
     from trigforge.report.files import write_report
     from trigforge.report.terminal import show_results, with_progress
-    from trigforge.simulation import simulate
+    from trigforge.simulation import simulate, simulate_each
 
     sources = designs or []
     if everything or not sources:
@@ -131,21 +148,17 @@ def sim(
     with _refusals():
         if len(sources) > 1 and not designs and (inputs or rtl):
             raise RefusedError("Name the design that --input or --rtl is for.")
-        results = with_progress(
-            errors,
-            _plan(sources, inputs, assignments, out),
-            lambda design, progress: simulate(
-                design,
-                engine=engine,
-                stall=stall,
-                seed=seed,
-                waves=out / design.name / "waves.vcd" if waves else None,
-                rtl=rtl,
-                coverage=coverage,
-                progress=progress,
-            ),
-            jobs or os.cpu_count() or 1,
-        )
+        files = list(_input_files(inputs or []))
+
+        def check(design: "Design", progress: Callable[[str, float], None]) -> list["Result"]:
+            options: dict[str, Any] = {"engine": engine, "stall": stall, "seed": seed, "rtl": rtl, "coverage": coverage}
+            options |= {"jobs": jobs, "scheduler": scheduler, "progress": progress}
+            options["waves"] = out / design.name / "waves.vcd" if waves else None
+            return simulate_each(design, files, **options) if len(files) > 1 else [simulate(design, **options)]
+
+        planned = _plan(sources, next(iter(files), None), assignments, out)
+        at_once = 1 if len(files) > 1 else jobs or os.cpu_count() or 1
+        results = [result for each in with_progress(errors, planned, check, at_once) for result in each]
         page = write_report(results, out)
     show_results(console, results, page)
     if not all(result.passed for result in results):

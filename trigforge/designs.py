@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trigforge.catalogue import CATALOGUE
+from trigforge.chain import Chain, ChainSettings
 from trigforge.fuzz import saved
 from trigforge.fuzz.trials import Trial
 from trigforge.golden.errors import RefusedError
@@ -43,10 +44,10 @@ class DesignFile(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Design:
-    """A planned kernel, with the inputs that it was loaded with."""
+    """A planned kernel or chain, with the inputs that it was loaded with."""
 
     name: str
-    kernel: Kernel
+    body: Kernel | Chain
     settings: Settings
     inputs: Arrays | None
     #: The arguments of `trigforge sim` that load the same design, or None if its inputs were not in a file.
@@ -55,9 +56,22 @@ class Design:
     trial: Trial | None = None
     folder: Path | None = None
 
+    @property
+    def kernel(self) -> Kernel:
+        if isinstance(self.body, Chain):
+            choices = ", ".join(self.body.stages)
+            raise RefusedError(f"{self.name} is a chain of circuits. Choose one with the setting stage: {choices}.")
+        return self.body
+
+    @property
+    def stages(self) -> dict[str, "Design"]:
+        """A chain's stages, each as a design of its own. A kernel has none."""
+        kernels = self.body.stages if isinstance(self.body, Chain) else {}
+        return {key: Design(f"{self.name}-{key}", kernel, self.settings, None, None) for key, kernel in kernels.items()}
+
     def predict(self, inputs: Inputs) -> Arrays:
         """The golden model's outputs, with no simulation."""
-        return self.kernel.predict(read_inputs(self.kernel, inputs))
+        return self.body.predict(read_inputs(self.body, inputs))
 
     @property
     def verilog(self) -> dict[str, str]:
@@ -92,7 +106,7 @@ def _generator(kernel_file: Path) -> str:
     return fingerprint([*versions, *(file.read_bytes() for file in files)])
 
 
-def read_inputs(kernel: Kernel | type[Kernel], inputs: Inputs) -> Arrays:
+def read_inputs(kernel: Kernel | Chain | type[Kernel], inputs: Inputs) -> Arrays:
     if isinstance(inputs, str | os.PathLike):
         return kernel.read(Path(inputs))
     if not isinstance(inputs, Mapping):
@@ -133,14 +147,20 @@ def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, ob
         raise RefusedError(f"{target!r} is no catalogue design, model file or design file. {advice}")
     stored |= {key: str(folder / str(stored[key])) for key in kind.settings_type.paths if key in stored}
     chosen = parse_settings(kind.settings_type, stored | dict(settings), name)
-    arrays = None if inputs is None else read_inputs(kind, inputs)
+    if isinstance(chosen, ChainSettings) and chosen.stage is not None:
+        stages = kind(chosen, None).stages
+        if chosen.stage not in stages:
+            raise RefusedError(f"{name} has no stage {chosen.stage!r}. {suggest(chosen.stage, stages)}")
+        name, body = f"{name}-{chosen.stage}", stages[chosen.stage]
+        arrays = None if inputs is None else read_inputs(body, inputs)
+    else:
+        arrays = None if inputs is None else read_inputs(kind, inputs)
+        body = kind(chosen, arrays, *extra)
 
     arguments = (source, *_assignments(settings))
     if isinstance(inputs, str | os.PathLike):
         arguments += ("--input", os.fspath(inputs))
-    return Design(
-        name, kind(chosen, arrays, *extra), chosen, arrays, None if isinstance(inputs, Mapping) else arguments
-    )
+    return Design(name, body, chosen, arrays, None if isinstance(inputs, Mapping) else arguments)
 
 
 def _saved_failure(source: str, inputs: Inputs | None, settings: Mapping[str, object]) -> Design:

@@ -48,11 +48,14 @@ class Review:
     failures: list[Failure] = field(default_factory=list)
     #: What to call the stage that drives a stream, where that is not the stream's own name.
     stages: dict[str, str] = field(default_factory=dict)
+    #: Text to write beside the outputs, by file name.
+    files: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, more: "Review") -> "Review":
         """These outputs, with all that both have to say. The panels of `more` come first."""
         panels, failures = [*more.panels, *self.panels], self.failures + more.failures
-        return Review(self.outputs, panels, self.facts | more.facts, self.notes + more.notes, failures, self.stages)
+        facts, notes, files = self.facts | more.facts, self.notes + more.notes, self.files | more.files
+        return Review(self.outputs, panels, facts, notes, failures, self.stages, files)
 
 
 @dataclass(frozen=True)

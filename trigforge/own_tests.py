@@ -11,7 +11,8 @@ from cocotb_tools.check_results import get_results
 
 from trigforge.designs import Design, Inputs, Source
 from trigforge.golden.errors import FailedError
-from trigforge.simulation import Result, simulate_on
+from trigforge.result import Result
+from trigforge.simulation import simulate
 from trigforge.testbenches.build import build
 from trigforge.testbenches.cocotb_engine import simulator
 from trigforge.testbenches.cocotb_player import Player
@@ -49,4 +50,4 @@ async def check_dut(
     dut: Any, design: Design, inputs: Inputs | None = None, *, stall: float = 0, seed: int = 0
 ) -> Result:
     """`simulate`, inside a cocotb test. It resets `dut`, and drives its clock and its ports until it returns."""
-    return await bridge(simulate_on)(lambda setup: _Inside(dut, setup), design, inputs, stall=stall, seed=seed)
+    return await bridge(simulate)(design, inputs, engine=lambda setup: _Inside(dut, setup), stall=stall, seed=seed)

@@ -18,7 +18,7 @@ _CUTS = (None,) * 16 + (1.0, 0.8, 0.5, 0.1)
 
 def inputs(design: Design) -> st.SearchStrategy[Arrays]:
     """Valid inputs for `simulate` and `Design.predict`, with extreme values far more often than chance gives them."""
-    return design.kernel.stimuli()
+    return design.body.stimuli()
 
 
 def trials(design: Design, most_items: int = 3) -> st.SearchStrategy[Trial]:

@@ -52,7 +52,7 @@ def built(began: float) -> None:
 
 def run_trigforge() -> None:
     import trigforge
-    from trigforge.simulation import Harness
+    from trigforge.harness import Harness
 
     def with_answers(rows: Any) -> Any:
         """A peer's RTL is timed with no golden model beside it, so for that figure ours is run beforehand."""

@@ -19,8 +19,8 @@ def test_the_default_workload_gives_one_trace_on_both_engines(name):
 
 def test_every_corner_passes(name):
     design = trigforge.load(name)
-    assert design.kernel.corners()
-    for corner, inputs in design.kernel.corners().items():
+    assert design.body.corners()
+    for corner, inputs in design.body.corners().items():
         assert trigforge.simulate(design, inputs).failures == [], corner
 
 
@@ -28,7 +28,7 @@ def test_any_stimulus_passes_under_stalls_and_decodes_to_the_prediction(name):
     design = trigforge.load(name)
 
     @settings(max_examples=15)
-    @given(design.kernel.stimuli(), st.sampled_from([0, 0.2, 0.8]), st.integers(0, 99))
+    @given(design.body.stimuli(), st.sampled_from([0, 0.2, 0.8]), st.integers(0, 99))
     def check(inputs, stall, seed):
         result = trigforge.simulate(design, inputs, stall=stall, seed=seed)
         assert result.failures == []

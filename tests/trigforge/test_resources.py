@@ -48,7 +48,7 @@ def test_the_estimate_is_near_yosys_and_labelled_in_the_report():
 
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)
 def test_every_design_has_an_estimate(name):
-    assert trigforge.load(name).kernel.estimate().lut > 100
+    assert trigforge.load(name).body.estimate().lut > 100
 
 
 def test_nextpnr_gives_a_frequency():

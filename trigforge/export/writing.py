@@ -11,7 +11,7 @@ import numpy as np
 
 from trigforge.designs import Design, Source, load
 from trigforge.devices import DEVICES
-from trigforge.export.bundle import Bundle, plain_name
+from trigforge.export.bundle import LONGEST_NAME, Bundle, plain_name
 from trigforge.export.folder import MANIFEST, place
 from trigforge.export.replay import replay_files
 from trigforge.export.targets import TARGETS
@@ -42,16 +42,33 @@ def write_export(
         raise RefusedError(f"There is no target {target!r}. {suggest(target, TARGETS)}")
     if not isinstance(design, Design):
         design = load(design)
-    result = simulate(design, engine="native", progress=progress)
-    run = play(build(design.rtl), design.kernel.bench(design.kernel.workload(0)).script(), head=sys.maxsize)
-    if faults := result.diagnosis or [failure.message for failure in run.failures]:
+    _require(design, simulate(design, engine="native", progress=progress).diagnosis)
+    progress("exporting", 1)
+    write = _write_chain if design.stages else _write_kernel
+    write(design, Path(out), target, plain_name(name or design.name))
+    return Path(out) / MANIFEST
+
+
+def _require(design: Design, faults: list[str]) -> None:
+    if faults:
         raise FailedError("\n".join([f"{design.name} failed its check, so it was not exported.", *faults]))
 
-    progress("exporting", 1)
+
+def _write_chain(design: Design, out: Path, target: str, name: str) -> None:
+    """Each stage is an export of its own, in a folder of its name."""
+    readme = f"# {name}\n\nA chain of circuits, in this order. The host moves each one's outputs to those after it.\n\n"
+    readme += "".join(f"1. [{key}]({key}/README.md)\n" for key in design.stages)
+    manifest = {"name": name, "design": design.name, "target": target, "stages": list(design.stages)}
+    place(out, {"README.md": readme}, {"format": FORMAT, **manifest, "settings": design.settings})
+    for key, stage in design.stages.items():
+        _write_kernel(stage, out / key, target, plain_name(f"{name[: LONGEST_NAME - len(key) - 1]}_{key}"))
+
+
+def _write_kernel(design: Design, out: Path, target: str, name: str) -> None:
+    run = play(build(design.rtl), design.kernel.bench(design.kernel.workload(0)).script(), head=sys.maxsize)
+    _require(design, [failure.message for failure in run.failures])
     settings, hosting = design.settings, design.kernel.hosting()
-    bundle = Bundle(
-        plain_name(name or design.name), design.rtl, hosting, settings.running_mhz, DEVICES[settings.device]
-    )
+    bundle = Bundle(name, design.rtl, hosting, settings.running_mhz, DEVICES[settings.device])
     testbench = replay_files(bundle, run)
     project = TARGETS[target](bundle, list(testbench))
     where = addresses(hosting.registers)
@@ -86,8 +103,7 @@ def write_export(
         "constants": {key: np.asarray(values).tolist() for key, values in hosting.constants.items()},
         "tools": {package: metadata.version(package) for package in packages} | {"verilator": toolchain().version},
     }
-    place(Path(out), files, manifest)
-    return Path(out) / MANIFEST
+    place(out, files, manifest)
 
 
 def _ports(channel: Channel) -> list[dict[str, Any]]:

@@ -1,18 +1,16 @@
 """Fuzzes subjects in turn on all cores until the time is up, and saves each failure."""
 
 import itertools
-import multiprocessing
 import os
 import shlex
-import signal
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 import msgspec
 
@@ -20,12 +18,13 @@ from trigforge.catalogue import CATALOGUE
 from trigforge.designs import Source
 from trigforge.fuzz.rounds import Fuzzer, Round, crash
 from trigforge.fuzz.saved import SUFFIX, SavedFailure, relative
-from trigforge.fuzz.subjects import Configuration, Subject, every_subject, named_subject
+from trigforge.fuzz.subjects import Configuration, Subject, every_subject, named_subjects
 from trigforge.golden.errors import RefusedError
 from trigforge.report.files import write_bytes
 from trigforge.testbenches.build import runtime
 from trigforge.testbenches.cache import fingerprint, scratch_cache
 from trigforge.testbenches.coverage import Coverage
+from trigforge.workers import ShortLived, Workers
 
 #: A round's trials take as long as its build did, and at least this many seconds.
 LEAST_SECONDS = 4
@@ -76,7 +75,10 @@ class _Job:
     coverage: bool
 
 
-def _work(job: _Job) -> tuple[Configuration, Round | None]:
+_Outcome = tuple[Configuration, Round | None]
+
+
+def _work(job: _Job) -> _Outcome:
     """A drawn configuration that is refused has no round."""
     chosen, began = job.subject.configuration(job.turn, job.seed), time.time()
     own = chosen == job.subject.own
@@ -135,14 +137,15 @@ def run_fuzzer(
         raise RefusedError("Name the design that --set, --input or --rtl is for.")
     given = (None if path is None else Path(path) for path in (inputs, rtl))
     options = (settings or {}, *given)
-    subjects = [named_subject(os.fspath(source), *options) for source in designs] or every_subject()  # type: ignore[arg-type]
-    results, workers = [Fuzzed(subject.name) for subject in subjects], jobs or os.cpu_count() or 1
+    subjects = [each for source in designs for each in named_subjects(os.fspath(source), *options)]  # type: ignore[arg-type]
+    subjects = subjects or every_subject()
+    results, workers = [Fuzzed(subject.name) for subject in subjects], Workers(jobs).count
     runtime()
     began = time.time()
     deadline, slice_seconds = began + 60 * minutes, min(60 * minutes * min(workers / len(subjects), 1), 15)
-    numbers, done, running = itertools.count(), SimpleQueue[tuple[int, object]](), 0
+    numbers, running = itertools.count(), dict[Future[_Outcome], tuple[int, _Job, ShortLived]]()
 
-    def start() -> bool:
+    def start(worker: ShortLived) -> None:
         """The next subject's next round, unless there is none or no time for it."""
         for number in itertools.islice(numbers, len(subjects)):
             turn, index = divmod(number, len(subjects))
@@ -150,28 +153,23 @@ def run_fuzzer(
                 job = _Job(
                     subjects[index], turn, seed * 1_000_003 + number, deadline, slice_seconds, coverage and not turn
                 )
+                running[worker.submit(_work, job)] = index, job, worker
+                return
 
-                def deliver(outcome: object, index: int = index) -> None:
-                    done.put((index, outcome))
-
-                pool.apply_async(_work, (job,), callback=deliver, error_callback=deliver)
-                return True
-        return False
-
-    # Ctrl-C is for this process alone, which then ends the workers.
-    with multiprocessing.get_context("spawn").Pool(
-        workers, signal.signal, (signal.SIGINT, signal.SIG_IGN), ROUNDS_A_WORKER
-    ) as pool:
-        while running := running + sum(start() for _ in range(workers - running)):
+    with ExitStack() as stack:
+        for _ in range(workers):
+            start(stack.enter_context(ShortLived(ROUNDS_A_WORKER)))
+        while running:
             progress(results, (time.time() - began) / (deadline - began))
-            try:
-                index, outcome = done.get(timeout=0.5)
-            except Empty:
-                continue
-            running -= 1
-            if isinstance(outcome, BaseException):
-                raise outcome
-            _add(results[index], *outcome, Path(out) / "failures")  # type: ignore[call-arg,misc]
+            for future in wait(running, 0.5, FIRST_COMPLETED).done:
+                index, job, worker = running.pop(future)
+                try:
+                    chosen, result = future.result()
+                except BrokenExecutor:
+                    chosen = job.subject.configuration(job.turn, job.seed)
+                    result = Round(fault="The process that built and simulated it died.")
+                _add(results[index], chosen, result, Path(out) / "failures")
+                start(worker)
     return results
 
 

@@ -17,7 +17,7 @@ from trigforge.designs import Design
 from trigforge.fuzz.shrinking import shrink
 from trigforge.fuzz.trials import Item, Staged, Trial
 from trigforge.golden.errors import RefusedError
-from trigforge.simulation import Harness
+from trigforge.harness import Harness
 from trigforge.testbenches.cache import fingerprint
 from trigforge.testbenches.coverage import Coverage, measure_coverage
 

@@ -1,7 +1,7 @@
 """What is fuzzed: a design as it was given, or drawn configurations of a kernel, or drawn networks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from trigforge.catalogue import CATALOGUE, Entry
+from trigforge.chain import Chain
 from trigforge.designs import Design, plan_design
 from trigforge.fuzz.rounds import examples
 from trigforge.nn import layer_file
@@ -48,8 +49,8 @@ class Subject:
 
     def configuration(self, turn: int, seed: int) -> Configuration:
         """A design with settings of its own comes back on every fourth turn."""
-        if self.entry:
-            CATALOGUE.setdefault(self.name, self.entry)
+        if self.entry and self.own:
+            CATALOGUE.setdefault(self.own.source, self.entry)
         strategy = self._strategy() if self.varies and (turn % 4 or not self.own) else None
         if strategy is None:
             assert self.own
@@ -80,18 +81,28 @@ def _layer_graphs(draw: st.DrawFn) -> Configuration:
 
 
 def every_subject() -> list[Subject]:
-    """Each kernel at a small size, and the drawn networks."""
-    sized = {name: entry for name, entry in CATALOGUE.items() if entry.small is not None}
-    kernels = [Subject(name, Configuration(name, entry.small or {}), True, entry) for name, entry in sized.items()]
-    return [*kernels, *(Subject(name, None, True) for name in DRAWN)]
+    """Each kernel and each stage of a chain at a small size, and the drawn networks."""
+    subjects: list[Subject] = []
+    for name, entry in CATALOGUE.items():
+        if entry.small is not None:
+            own = Configuration(name, entry.small)
+            chain = Chain in resolve_name(entry.kernel).__mro__
+            subjects += _stages(own, own.load(Path()), entry) if chain else [Subject(name, own, True, entry)]
+    return [*subjects, *(Subject(name, None, True) for name in DRAWN)]
 
 
-def named_subject(source: str, settings: Mapping[str, object], inputs: Path | None, rtl: Path | None) -> Subject:
-    """Raises RefusedError if the design does not load."""
+def _stages(own: Configuration, chain: Design, entry: Entry | None) -> list[Subject]:
+    def alone(key: str) -> Configuration:
+        return Configuration(own.source, {**own.settings, "stage": key}, None, own.rtl and own.rtl / key)
+
+    return [Subject(stage.name, alone(key), False, entry) for key, stage in chain.stages.items()]
+
+
+def named_subjects(source: str, settings: Mapping[str, object], inputs: Path | None, rtl: Path | None) -> list[Subject]:
+    """One, or each stage of a chain. Raises RefusedError if the design does not load."""
     if source in DRAWN:
-        return Subject(source, None, True)
-    own = Configuration(source, settings, inputs, rtl)
-    subject = Subject(own.load(Path()).name, own, False)
-    if source not in CATALOGUE:
-        return subject
-    return replace(subject, varies=not (settings or inputs or rtl), entry=CATALOGUE[source])
+        return [Subject(source, None, True)]
+    own, entry = Configuration(source, settings, inputs, rtl), CATALOGUE.get(source)
+    if (design := own.load(Path())).stages:
+        return _stages(own, design, entry)
+    return [Subject(design.name, own, entry is not None and not (settings or inputs or rtl), entry)]

@@ -37,9 +37,9 @@ class Diagram:
 
 
 def diagram(run: Run) -> Diagram | None:
-    source, sink = run.traces[run.input], run.traces[run.output]
-    if not source.beats:
+    if not run.traces or not run.traces[run.input].beats:
         return None
+    source, sink = run.traces[run.input], run.traces[run.output]
     origin = int(source.head[0, ENDED])
     shown = sink if sink.beats else source
     ends = [*event_ends(shown.channel, shown.head)[:EVENTS]] or [-1]

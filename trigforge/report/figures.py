@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from trigforge.devices import DEVICES, DeviceName
 from trigforge.hdl_gen.resources import Resources
 from trigforge.report.panels import Panel, Plot, Share, share, text
-from trigforge.simulation import Result
+from trigforge.result import Result
 from trigforge.testbenches.coverage import Coverage
 
 
@@ -121,4 +121,4 @@ def panels(result: Result) -> list[Panel | Plot]:
         [device_shares("Estimated resources", result.estimate, result.device, caption)] if result.estimate else []
     )
     checks = [*[corners(result.corners)] * bool(result.corners), *coverage(result.coverage)]
-    return [timing(result), streams(result), *estimate, *result.review.panels, *checks]
+    return [timing(result), *[streams(result)] * bool(result.run.traces), *estimate, *result.review.panels, *checks]

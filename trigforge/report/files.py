@@ -13,7 +13,7 @@ import numpy as np
 from trigforge.designs import Source
 from trigforge.report import figures, panels, plots
 from trigforge.report.diagram import diagram
-from trigforge.simulation import Result
+from trigforge.result import Result
 
 FORMAT = 1
 
@@ -54,8 +54,11 @@ def write_report(results: Sequence[Result], out: Source = "build") -> Path:
         else:
             with _replacing(outputs) as file:
                 np.savez(file, allow_pickle=False, **result.outputs)
-        for name, text in (result.verilog or {}).items():
-            write_bytes(folder / result.name / "rtl" / name, text.encode())
+        for name, text in result.review.files.items():
+            write_bytes(folder / result.name / name, text.encode())
+        for place, part in {"": result, **{stage.name: stage for stage in result.stages}}.items():
+            for name, text in (part.verilog or {}).items():
+                write_bytes(folder / result.name / "rtl" / place / name, text.encode())
     write_bytes(folder / "report.json", json_bytes({"format": FORMAT, "designs": entries}))
     write_bytes(folder / "report.html", page.encode())
     return folder / "report.html"

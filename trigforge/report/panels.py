@@ -35,6 +35,8 @@ class Series:
     spread: NDArray[Any] | None = None
     #: What to write beside each point.
     labels: Sequence[str] = ()
+    #: Thin lines and small points, for thousands of them. A NaN breaks a line.
+    fine: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Plot:
     series: Sequence[Series]
     caption: str = ""
     logarithmic: bool = False
+    #: Whether both axes have one scale, as in a drawing.
+    square: bool = False
 
 
 def share(value: float | None) -> Share | None:

@@ -17,7 +17,7 @@ from trigforge.devices import DEVICES
 from trigforge.hdl_gen.resources import RESOURCES
 from trigforge.report import figures
 from trigforge.report.panels import Panel, share, text
-from trigforge.simulation import Result
+from trigforge.result import Result
 from trigforge.synth.resources import Synthesis
 
 Outcome = TypeVar("Outcome")

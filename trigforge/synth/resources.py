@@ -59,6 +59,9 @@ def synthesise(
     """
     if not isinstance(design, Design):
         design = load(design)
+    if design.stages:
+        parts = {key: synthesise(stage, route=route, progress=progress) for key, stage in design.stages.items()}
+        return replace(_together(parts), name=design.name, estimate=design.body.estimate())
     progress("writing Verilog", 0)
     rtl, clock_mhz, routed = design.rtl, design.settings.running_mhz, None
     if route:
@@ -66,6 +69,17 @@ def synthesise(
         routed = place_and_route(rtl, clock_mhz)
     synthesis = measure(rtl, design.name, clock_mhz, progress, design.settings.device)
     return replace(synthesis, estimate=design.kernel.estimate(), routed=routed)
+
+
+def _together(stages: dict[str, Synthesis]) -> Synthesis:
+    """A chain's stages are its modules. It has the costliest path and the slowest placement of any."""
+    modules = {key: Resources() + stage for key, stage in stages.items()}
+    worst, total = max(stages.values(), key=lambda stage: stage.path_cost), sum(modules.values(), Resources())
+    shares = DEVICES[worst.device].shares(total)
+    routed = min((each.routed for each in stages.values() if each.routed), key=lambda one: one.fmax_mhz, default=None)
+    return replace(
+        worst, **asdict(total), modules=modules, shares=shares, fits=max(shares.values()) <= 1, routed=routed
+    )
 
 
 def measure(

@@ -12,6 +12,7 @@ from trigforge.arrays import numbers, read_arrays
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.radius_pairs import pairs_within
+from trigforge.hdl_gen.arithmetic import signed_width
 from trigforge.kernel import Arrays, Hosting, Review
 from trigforge.nn.host import input_rows
 from trigforge.nn.imported import ModelSettings, QonnxModel
@@ -22,6 +23,7 @@ from trigforge.tracking.edge_report import review_edges
 from trigforge.tracking.edge_truth import TrueEdges, true_edges
 from trigforge.tracking.embedding_inputs import SCALES, features
 from trigforge.tracking.hits import SAMPLE_EVENT, read_event
+from trigforge.tracking.radius import RADIUS
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -88,6 +90,14 @@ class Embedding(NetworkKernel):
         shapes = st.builds(lambda hidden, last: "-".join(map(str, (3, *hidden, last))), sizes, st.integers(1, 5))
         form, ii = ("sparse", st.integers(2, 40)) if cls is Embedding else ("unrolled", st.just(1))
         return st.fixed_dictionaries({"shape": shapes, "ii": ii, "form": st.just(form)})
+
+    @property
+    def search_sizes(self) -> dict[str, int]:
+        """The settings of a radius search over its outputs."""
+        y = self.plan.network.vectors[self.plan.network.output]
+        width = max(signed_width(y.format), 2)
+        most = min(RADIUS, 2**width - 1) | (1 << self.radius.bit_length()) - 1
+        return {"dimensions": y.size, "width": width, "radius": self.radius, "max_radius": most}
 
     def hosting(self) -> Hosting:
         hosting = super().hosting()

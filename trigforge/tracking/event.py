@@ -90,6 +90,11 @@ class Event:
     def __len__(self) -> int:
         return len(self.hit_id)
 
+    def take(self, rows: Rows) -> "Event":
+        """Those hits, without the truth."""
+        columns = (self.hit_id, self.x, self.y, self.z, self.volume_id, self.layer_id, self.module_id)
+        return Event(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+
     @cached_property
     def r(self) -> Reals:
         return np.hypot(self.x, self.y)

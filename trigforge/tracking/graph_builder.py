@@ -11,7 +11,6 @@ from msgspec import Meta
 from trigforge.arrays import numbers
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
-from trigforge.hdl_gen.arithmetic import signed_width
 from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.graph_builder import GraphBuilder, GraphBuilderPlan
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
@@ -23,7 +22,7 @@ from trigforge.testbenches.script import Exactly, Script, Step
 from trigforge.testbenches.tracking.radius import hit_beats
 from trigforge.tracking.embedding import UnrolledEmbedding, UnrolledSettings, truth_in
 from trigforge.tracking.hits import SAMPLE_EVENT
-from trigforge.tracking.radius import RADIUS, Radius, RadiusBench, RadiusSettings
+from trigforge.tracking.radius import Radius, RadiusBench, RadiusSettings
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -48,12 +47,8 @@ class HitsToEdges(Kernel):
 
     def __init__(self, settings: GraphBuilderSettings, inputs: Arrays | None) -> None:
         self.embedding = embedding = UnrolledEmbedding(settings, inputs)
-        network = embedding.plan.network
-        y = network.vectors[network.output]
-        sizes = {"dimensions": y.size, "width": max(signed_width(y.format), 2), "radius": embedding.radius}
-        sizes["max_radius"] = min(RADIUS, 2 ** sizes["width"] - 1) | (1 << embedding.radius.bit_length()) - 1
         passed = {key: getattr(settings, key) for key in _SEARCH}
-        self.search = Radius(parse_settings(RadiusSettings, sizes | passed, "graph-builder"), None)
+        self.search = Radius(parse_settings(RadiusSettings, embedding.search_sizes | passed, "graph-builder"), None)
         self.plan = GraphBuilderPlan(embedding.plan, self.search.plan)
 
     @staticmethod

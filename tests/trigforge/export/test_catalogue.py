@@ -4,13 +4,17 @@ import pyslang
 import pytest
 
 import trigforge
-from tests.exports import icarus, listed
+from tests.exports import folders, icarus, listed
 from trigforge.testbenches.tools import VERILATOR, find, run
 
 
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)
 def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path):
-    folder = trigforge.write_export(name, tmp_path / "an export").parent
+    for folder in folders(trigforge.write_export(name, tmp_path / "an export")):
+        check(folder, tmp_path)
+
+
+def check(folder, elsewhere):
     sources, testbench = listed(folder, "sources"), listed(folder, "testbench")
     assert all("\\" not in path.read_text() for path in sources)
     relative = [path.relative_to(folder) for path in sources]
@@ -23,5 +27,5 @@ def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(na
     assert pyslang.DiagnosticEngine.reportAll(compilation.sourceManager, faults) == ""
     assert len(compilation.getRoot().topInstances) == 1
 
-    status, said = icarus(tmp_path, *sources, *testbench)
+    status, said = icarus(elsewhere, *sources, *testbench)
     assert (status, said.splitlines()[0]) == (0, "PASS")

@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 import trigforge
+from tests.exports import circuits
 from trigforge.hdl_gen.ports import TOP
 from trigforge.hdl_gen.tidy import MODULE
 from trigforge.hdl_gen.verilog import hand_written
@@ -94,12 +95,12 @@ def misfits(verilog, folder):
 
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)
 def test_large_memories_go_into_blocks_and_each_multiplier_into_one_dsp(name, tmp_path):
-    design = trigforge.load(name)
-    verilog = design.verilog[f"{TOP}.v"]
-    assert misfits(verilog, tmp_path) == []
-    # A plan counts all the MACs that are packed together as one.
-    if hasattr(design.kernel.plan, "multipliers"):
-        assert products(verilog).total() == design.kernel.plan.multipliers
+    for design in circuits(trigforge.load(name)):
+        verilog = design.verilog[f"{TOP}.v"]
+        assert misfits(verilog, tmp_path) == []
+        # A plan counts all the MACs that are packed together as one.
+        if hasattr(design.kernel.plan, "multipliers"):
+            assert products(verilog).total() == design.kernel.plan.multipliers
 
 
 def test_a_product_too_wide_and_a_memory_in_luts_are_found(tmp_path):

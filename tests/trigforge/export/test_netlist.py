@@ -9,7 +9,7 @@ import jinja2
 import pytest
 
 import trigforge
-from tests.exports import icarus, listed
+from tests.exports import circuits, icarus, listed
 from trigforge.synth.units import Unit
 from trigforge.testbenches.tools import YOSYS, find, run
 
@@ -22,9 +22,9 @@ HARD_BLOCKS = jinja2.Template(Path(__file__).with_name("hard_blocks.v.jinja").re
 class Mapped:
     """An export, and its Verilog as `trigforge synth` maps it, but in one piece."""
 
-    def __init__(self, folder, name):
+    def __init__(self, folder, design):
         self.folder = folder
-        export = trigforge.write_export(trigforge.load(name, **SMALL[name]), folder / "export", name="small").parent
+        export = trigforge.write_export(design, folder / "export", name="small").parent
         self.testbench = listed(export, "testbench")
         texts = ((path.name, path.read_text()) for path in listed(export, "sources"))
         unit = Unit(tuple((file, text.replace("module small_top (", "module unit (")) for file, text in texts))
@@ -42,20 +42,31 @@ class Mapped:
 
 def test_each_kind_of_circuit_has_a_small_design():
     def kinds(names):
-        return {resolve_name(trigforge.CATALOGUE[name].kernel).circuit.__qualname__ for name in names}
+        classes = {name: resolve_name(trigforge.CATALOGUE[name].kernel) for name in names}
+        chains = [name for name in names if issubclass(classes[name], trigforge.Chain)]
+        stages = [
+            type(each.kernel) for name in chains for each in circuits(trigforge.load(name, **SMALL.get(name, {})))
+        ]
+        return {kind.circuit.__qualname__ for kind in (*classes.values(), *stages) if hasattr(kind, "circuit")}
 
     assert kinds(SMALL) == kinds(trigforge.CATALOGUE)
 
 
 @pytest.fixture(scope="module")
 def mapped(tmp_path_factory):
-    return cache(lambda name: Mapped(tmp_path_factory.mktemp("netlist"), name))
+    @cache
+    def each_circuit(name):
+        designs = circuits(trigforge.load(name, **SMALL[name]))
+        return [Mapped(tmp_path_factory.mktemp("netlist"), design) for design in designs]
+
+    return each_circuit
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_the_mapped_netlist_passes_the_vectors_of_the_export(name, mapped):
-    status, said = mapped(name).simulate(mapped(name).verilog)
-    assert (status, said.splitlines()[0]) == (0, "PASS")
+    for circuit in mapped(name):
+        status, said = circuit.simulate(circuit.verilog)
+        assert (status, said.splitlines()[0]) == (0, "PASS")
 
 
 def test_a_limit_on_neighbours_puts_no_x_on_an_output(tmp_path):
@@ -77,12 +88,14 @@ DAMAGE = {
 
 @pytest.mark.parametrize(("name", "pattern"), DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_netlist_fails(name, pattern, mapped):
-    damaged, places = re.subn(pattern, r"\1~(\2)", mapped(name).verilog)
-    status, said = mapped(name).simulate(damaged)
+    (circuit,) = mapped(name)
+    damaged, places = re.subn(pattern, r"\1~(\2)", circuit.verilog)
+    status, said = circuit.simulate(damaged)
     assert places and status == 1 and ("expected" in said or "unknown place" in said)
 
 
 @pytest.mark.parametrize("register", [".PREG(", ".DOA_REG("])
 def test_the_models_refuse_a_mode_that_they_do_not_have(register, mapped):
-    status, said = mapped("mvau").simulate(mapped("mvau").verilog.replace(register, f"{register}1 + "))
+    (circuit,) = mapped("mvau")
+    status, said = circuit.simulate(circuit.verilog.replace(register, f"{register}1 + "))
     assert status == 1 and re.search("REFUSED: .* has no model of .*registers", said)

@@ -162,7 +162,8 @@ class Walker(wiring.Component):
                 m.d.comb += graph.node.eq(best.target)
                 m.d.sync += [
                     edge.eq(0),
-                    edge.item.eq(Cat(best.target, best.score, STRONG)),
+                    edge.item.eq(Cat(best.target, best.score)),
+                    edge.item.grade.eq(STRONG),
                     following.eq(frame.following),
                     offer.eq(0),
                     offer.target.eq(node),

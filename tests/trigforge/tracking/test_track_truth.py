@@ -68,7 +68,7 @@ def test_an_event_survives_as_arrays(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"z": [1.0]}, "z must each have one value"),
+        ({"z": [1.0]}, "one value a hit"),
         ({"hit_id": [4, 4]}, "twice"),
         ({"hit_id": [0.5, 1]}, "whole numbers"),
     ],

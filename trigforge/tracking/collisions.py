@@ -75,6 +75,10 @@ def masses(particles: Particles) -> Reals:
     return np.array([by_code[code] for code in abs(particles.particle_type).tolist()])
 
 
+def chosen(particles: Particles, flags: NDArray[np.bool_]) -> Particles:
+    return Particles(**{field.name: getattr(particles, field.name)[flags] for field in fields(Particles)})
+
+
 def joined(first: Particles, second: Particles) -> Particles:
     names = [field.name for field in fields(Particles)]
     return Particles(**{name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names})

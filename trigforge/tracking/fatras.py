@@ -52,8 +52,11 @@ def make_events(
     return [event_files(stem)[0] for stem in stems]
 
 
-def simulate_events(*, count: int, pileup: int, seed: int) -> Iterator[Event]:
-    """Events of `pileup` collisions each. One depends only on that, the seed and its number."""
+def simulate_events(*, count: int, pileup: int, seed: int, min_pt: float = 0.0) -> Iterator[Event]:
+    """Events of `pileup` collisions each. One depends only on these arguments and its number.
+
+    Particles at or below `min_pt` GeV are left out, which saves most of the time where only targets matter.
+    """
     if not 1 <= pileup <= MAX_PILEUP:
         raise RefusedError(
             f"The pile-up must be from 1 to {MAX_PILEUP}, which gives up to {MAX_HITS:,} hits, and not {pileup}."
@@ -63,7 +66,7 @@ def simulate_events(*, count: int, pileup: int, seed: int) -> Iterator[Event]:
     if seed < 0:
         raise RefusedError(f"The seed must be 0 or more, not {seed}.")
     detector = _Detector()
-    return (_event(detector, pileup, np.random.default_rng([seed, number])) for number in range(count))
+    return (_event(detector, pileup, min_pt, np.random.default_rng([seed, number])) for number in range(count))
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,8 @@ class _Detector:
 
     def cross(self, particles: Particles, rng: np.random.Generator) -> _Crossings:
         """Fatras's propagation, with multiple scattering and energy loss."""
+        if not len(particles):
+            return _Crossings(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 3)))
         examples, zeros = self._examples, np.zeros(len(particles), np.int64)
         listing = {
             **dict(zip(BARCODE, (zeros + 1, zeros, np.arange(1, len(particles) + 1), zeros, zeros), strict=True)),
@@ -185,10 +190,12 @@ def _interact(crossings: _Crossings, particles: Particles, rng: np.random.Genera
     return crossings[alive], crossings[alive & strikes]
 
 
-def _event(detector: _Detector, pileup: int, rng: np.random.Generator) -> Event:
+def _event(detector: _Detector, pileup: int, min_pt: float, rng: np.random.Generator) -> Event:
     primaries = collisions.primaries(pileup, rng)
+    primaries = collisions.chosen(primaries, primaries.pt > min_pt)
     first, ends = _interact(detector.cross(primaries, rng), primaries, rng)
     secondaries = collisions.knock_ons(primaries.particle_id[ends.particle], ends.position, rng)
+    secondaries, ends = collisions.chosen(secondaries, kept := secondaries.pt > min_pt), ends[kept]
     second = detector.cross(secondaries, rng)
     # In the module where it starts, a secondary is part of its parent's hit.
     second, _ = _interact(second[second.module != ends.module[second.particle]], secondaries, rng)

@@ -1,0 +1,1 @@
+"""Learns a module map from events with truth."""

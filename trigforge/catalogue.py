@@ -67,6 +67,26 @@ CATALOGUE = {
         "Hits to edges: that MLP streaming into the radius search",
         small={"shape": "3-6-2", "capacity": 40, "lanes": 2, "axes": 2, "cell_bits": 2},
     ),
+    "walkthrough": Entry(
+        "trigforge.tracking.walkthrough:Walkthrough",
+        "Tracks from scored edges and their components",
+        small={"capacity": 100, "edge_capacity": 250, "longest": 80, "score_bits": 7},
+    ),
+    "overlaps": Entry(
+        "trigforge.tracking.overlaps:Overlaps",
+        "Of track candidates that share hits, keeps the best",
+        small={"capacity": 100, "candidates": 40, "rows": 300, "longest": 14, "reuses": 150, "score_bits": 9},
+    ),
+    "region-split": Entry(
+        "trigforge.tracking.region_split:RegionSplit",
+        "Each hit into every overlapping eta-phi region whose tracks could have made it",
+        small={"eta_regions": 6, "phi_regions": 5, "capacity": 50, "lanes": 2},
+    ),
+    "module-map": Entry(
+        "trigforge.tracking.module_map:ModuleMap",
+        "Hits to edges, from a table of connected modules with geometric cuts",
+        small={"capacity": 60, "lanes": 2, "modules": 60, "connections": 100},
+    ),
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
     ),

@@ -1,5 +1,6 @@
 """One round of fuzzing: one design is built once, and given as many trials as there is time for."""
 
+import itertools
 import time
 import traceback
 from collections import Counter
@@ -23,8 +24,8 @@ from trigforge.testbenches.coverage import Coverage, measure_coverage
 
 #: For Hypothesis's shrinking, and as much again for ours.
 SHRINK_SECONDS = 10
-#: Hypothesis's cost for an example grows with those before it, so it starts again after this many.
-BATCH = 500
+#: After its first ten examples Hypothesis mostly makes near copies, at twice the cost. So it starts again this soon.
+BATCH = 20
 #: Coverage is measured on the directed trials and on this many of the random ones.
 COVERAGE_TRIALS = 60
 
@@ -120,12 +121,16 @@ class Fuzzer:
     def _search(self, strategy: SearchStrategy[Trial], seed: int, deadline: float) -> Trial | None:
         failing: dict[str, Trial] = {}
         last: list[Trial] = []
+        numbers = itertools.count()
 
         def test(trial: Trial) -> None:
             nonlocal deadline
             late = time.monotonic() > deadline
             if late and not failing:
                 raise _OutOfTime
+            # Every batch begins with the simplest example.
+            if next(numbers) == 0 and seed % (1 << 20):
+                return
             if len(self._played) < COVERAGE_TRIALS:
                 self._played.append(trial)
             # Once the time for shrinking is up, whatever is new passes at once, and so Hypothesis comes to an end.

@@ -119,7 +119,7 @@ class Dense:
         return sums
 
 
-class _Plain:
+class Plain:
     """An operation with no weights."""
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
@@ -143,7 +143,7 @@ def _alike(inputs: Sequence[Vector], count: int, what: str) -> Vector:
 
 
 @dataclass(frozen=True)
-class Sum(_Plain):
+class Sum(Plain):
     """Its inputs added element by element, each times its gain. With the one gain 1, a layer is only its step."""
 
     gains: tuple[int, ...] = (1,)
@@ -162,7 +162,7 @@ class Sum(_Plain):
 
 
 @dataclass(frozen=True)
-class Product(_Plain):
+class Product(Plain):
     """Two inputs multiplied element by element."""
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
@@ -173,7 +173,7 @@ class Product(_Plain):
 
 
 @dataclass(frozen=True)
-class Concat(_Plain):
+class Concat(Plain):
     """The elements of its inputs, one input after another, at each position."""
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
@@ -187,7 +187,7 @@ class Concat(_Plain):
 
 
 @dataclass(frozen=True)
-class Window(_Plain):
+class Window(Plain):
     """At position p, the input's positions `p * stride + tap` side by side, with zeros for those that it lacks.
 
     A dense layer after it is a convolution. With one output position it flattens a frame, or picks from it. On a
@@ -224,7 +224,7 @@ class Window(_Plain):
 
 
 @dataclass(frozen=True)
-class Peak(_Plain):
+class Peak(Plain):
     """The maximum finder: of three elements, the middle one if it is above the first and not below the last, or 0."""
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
@@ -254,5 +254,4 @@ class Previous:
         return self.vector
 
 
-Plain = Sum | Product | Concat | Window | Peak
 Operation = Dense | Plain | Previous

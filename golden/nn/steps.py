@@ -175,4 +175,42 @@ class Table:
         return np.where(wide < 0, self.mirror - upper, upper), 0
 
 
-Step = Scale | Thresholds | Table
+@dataclass(frozen=True, eq=False)
+class FullTable:
+    """Any curve. Entry k serves the x with `x >> shift == k + index.lo`, and an x past either end is saturated."""
+
+    entries: Ints
+    shift: int
+    #: Whether half of the entries are for negative x.
+    signed: bool
+
+    def __post_init__(self) -> None:
+        if self.entries.ndim != 1 or len(self.entries).bit_count() != 1 or len(self.entries) < 2 or self.shift < 0:
+            raise ValueError(f"A full table has 2, 4, 8... entries and a shift of 0 or more, unlike {self}")
+
+    @property
+    def channels(self) -> None:
+        """One table serves them all."""
+
+    def of(self, channels: Channels) -> "FullTable":
+        return self
+
+    @property
+    def form(self) -> str:
+        return f"full table of {len(self.entries)}"
+
+    @property
+    def index(self) -> Format:
+        return Format.of_bits(len(self.entries).bit_length() - 1, signed=self.signed)
+
+    @cached_property
+    def format(self) -> Format:
+        return Format.covering(self.entries)
+
+    def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
+        wanted = x.astype(dtype_for(max(source.magnitude, len(self.entries), 1 << self.shift))) >> self.shift
+        index = wanted.clip(self.index.lo, self.index.hi)
+        return self.entries[index.astype(np.intp) - self.index.lo], int(np.count_nonzero(index != wanted))
+
+
+Step = Scale | Thresholds | Table | FullTable

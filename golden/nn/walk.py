@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from trigforge.golden.nn.images import Window2D
 from trigforge.golden.nn.operations import Previous, Values, Window
 
 #: The name under which layers read the network's input.
@@ -34,7 +35,7 @@ def groups(layers: Sequence[AnyLayer]) -> list[Sequence[AnyLayer]]:
             if places.get(layer.op.of, -1) <= index:
                 raise ValueError(f"{layer.name} must come before {layer.op.of}, whose state it is")
             end = max(end, places[layer.op.of])
-        elif isinstance(layer.op, Window) and index > start:
+        elif isinstance(layer.op, Window | Window2D) and index > start:
             raise ValueError(f"The window {layer.name} lies inside a recurrence")
         if index >= end:
             found.append(layers[start : index + 1])

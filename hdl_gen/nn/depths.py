@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 from trigforge.golden.nn.graph import Network
-from trigforge.hdl_gen.nn.plan import Folding, link_name, store_name
+from trigforge.hdl_gen.nn.plan import Folding, link_name, source_lanes, store_name
 from trigforge.hdl_gen.nn.timetable import Cycles, Simulation, Timetable
 from trigforge.hdl_gen.nn.timing import simulate
 from trigforge.hdl_gen.nn.unrolled_plan import chains
@@ -68,10 +68,8 @@ class _Sizer:
         self.depths[name] = min(most, self.table.filled(name))
 
 
-def size_fifos(
-    network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable
-) -> tuple[dict[str, int], Timetable]:
-    """Shrinks one FIFO after another, from no limit as in `simulation`, as far as it costs no cycle of `table`."""
+def _links(network: Network, foldings: Mapping[str, Folding]) -> tuple[dict[str, bool], dict[str, int]]:
+    """For each link, whether it must have a FIFO; and the depths of those that do not exist."""
     # Within a chain of unrolled layers there is nothing to size.
     pairs = [pair for chain in chains(network, foldings).values() for pair in pairwise(f.layer.name for f in chain)]
     absent = {name: 0 for before, after in pairs for name in (before, link_name(after, 0))}
@@ -82,6 +80,26 @@ def size_fifos(
             forked = len(network.readers(source)) + (source == network.output) > 1
             if link_name(name, way) not in absent:
                 links[link_name(name, way)] = forked or len(folding.inputs) > 1
+    return links, absent
+
+
+def plain_links(network: Network, foldings: Mapping[str, Folding]) -> dict[str, int]:
+    """The FIFOs that a network on images does without: an outlet serves a reader that takes its beats as they are."""
+    links, absent = _links(network, foldings)
+    converted = {
+        link_name(name, way)
+        for name, folding in foldings.items()
+        for way, source in enumerate(folding.sources)
+        if folding.lanes(way) != source_lanes(network, foldings, source)
+    }
+    return absent | {name: 0 for name, needed in links.items() if not needed and name not in converted}
+
+
+def size_fifos(
+    network: Network, foldings: Mapping[str, Folding], simulation: Simulation, table: Timetable
+) -> tuple[dict[str, int], Timetable]:
+    """Shrinks one FIFO after another, from no limit as in `simulation`, as far as it costs no cycle of `table`."""
+    links, absent = _links(network, foldings)
     # What must be buffered ends up in what is shrunk last, and a window's ring holds each value only once.
     names = [*links, *(name for name in (*foldings, *map(store_name, foldings)) if name in table.freed)]
     sizer = _Sizer(network, foldings, simulation, table)

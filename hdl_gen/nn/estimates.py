@@ -7,6 +7,7 @@ from trigforge.golden.nn.operations import Previous, Window
 from trigforge.hdl_gen.arithmetic import tree
 from trigforge.hdl_gen.memories import FOLDED_LUT_WORDS, LUT_WORDS
 from trigforge.hdl_gen.nn.adder_graph import digit_count
+from trigforge.hdl_gen.nn.image_plan import ReduceFolding, WindowFolding
 from trigforge.hdl_gen.nn.plan import OPERANDS_CYCLE, Folding, Plan, link_name, store_name
 from trigforge.hdl_gen.nn.requantiser import step_multipliers
 from trigforge.hdl_gen.nn.sparse_plan import SparseFolding
@@ -68,6 +69,8 @@ def layer_resources(folding: Folding, store: int = 3) -> Resources:
     if isinstance(folding, UnrolledFolding):
         return folding.datapath
     lanes = folding.lane_resources * folding.pe + counter(folding.rows) * 2 + Resources(lut=8, ff=2 * folding.delay)
+    if isinstance(folding, WindowFolding | ReduceFolding):
+        return lanes + folding.resources(store)
     if isinstance(folding, SparseFolding):
         return lanes + _sparse(folding, store)
     return lanes + (_dense(folding) if folding.packing else _mover(folding, store))

@@ -7,10 +7,12 @@ from typing import Literal
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import groups
 from trigforge.hdl_gen.costs import LEAST_BUDGET
 from trigforge.hdl_gen.nn.estimates import converter, layer_resources, unrolled_guess
+from trigforge.hdl_gen.nn.image_plan import ReduceFolding, WindowFolding
 from trigforge.hdl_gen.nn.packing import Packing, choose_packing
 from trigforge.hdl_gen.nn.plan import Folding, sources_of
 from trigforge.hdl_gen.nn.sparse_plan import sparse_options
@@ -72,7 +74,9 @@ class Folder:
                 if (key := (name, cycles, given)) not in self._best:
                     self._best[key] = self._cheapest_form(unfolded, cycles, given)
                 chosen[name] = self._best[key]
-            elif not isinstance(unfolded.layer.op, Concat | Previous | Window):
+            elif isinstance(unfolded, ReduceFolding):
+                chosen[name] = self._reducing(unfolded, cycles, chosen)
+            elif not isinstance(unfolded.layer.op, Concat | Previous | Window | Window2D):
                 chosen[name] = self._with(unfolded, max(beats_for(unfolded.pe, cycles), arriving(unfolded)))
         for name, unfolded in free.items():
             if isinstance(unfolded.layer.op, Previous):
@@ -80,7 +84,12 @@ class Folder:
                 chosen[name] = self._with(unfolded, max(beats_for(unfolded.pe, cycles), arriving(unfolded)))
         # A window or a concatenation that is as wide as its readers spares them a FIFO.
         for name, unfolded in reversed(free.items()):
-            if name not in chosen:
+            if name not in chosen and isinstance(unfolded, WindowFolding):
+                read = [chosen[reader].lanes(way) for reader, way in self.network.readers(name) if reader in chosen]
+                fed = [chosen[source].pe for source in unfolded.sources if source in chosen]
+                # A window of one tap costs as little wide as narrow, so it may keep the lanes that it is given.
+                chosen[name] = self._window(unfolded, budgets[name], *read, *fed * (unfolded.window.taps == 1))
+            elif name not in chosen:
                 options = [self._with(unfolded, pe) for pe in lane_choices(unfolded)]
                 widest = max(option.pe for option in options if not option.at_once)
                 read = [chosen[reader].lanes(way) for reader, way in self.network.readers(name) if reader in chosen]
@@ -96,10 +105,30 @@ class Folder:
             self._made[key] = replace(unfolded, pe=pe, simd=key[2])
         return self._made[key]
 
+    def _window(self, unfolded: WindowFolding, budget: int, *liked: int) -> Folding:
+        """Within the budget: with the first of the `liked` lanes that it can have, or else with the fewest."""
+        options = [self._with(unfolded, pe) for pe in unfolded.lane_choices]
+        return min(options, key=lambda f: (max(f.frame_cycles, budget), (*liked, f.pe).index(f.pe), f.pe))
+
+    def _reducing(self, unfolded: ReduceFolding, cycles: int, chosen: Mapping[str, Folding]) -> Folding:
+        """It keeps the lanes in which its window is given the pixels, if that is fast enough."""
+        (source,), size = unfolded.sources, unfolded.sums.size
+        simds = [simd for simd in unfolded.simd_choices if simd * cycles >= unfolded.simd]
+        if isinstance(window := self.unfolded.get(source), WindowFolding):
+            options = [self._with(window, pe) for pe in window.lane_choices]
+            within = max(cycles * unfolded.length, options[-1].frame_cycles)
+            simds = [f.pe for f in options if f.pe in simds and f.frame_cycles <= within] or simds
+            source = window.sources[0]
+        simd = chosen[source].pe if source in chosen and chosen[source].pe in simds else simds[0]
+        return self._with(unfolded, min(simd, size), simd)
+
     def _cheapest_form(self, unfolded: Folding, cycles: int, given: int | None) -> Folding:
         """`given` is the lanes in which its input is made, if that is known."""
         name, (x,), form = unfolded.layer.name, unfolded.inputs, self.choices.form
-        plain = self._cheapest(unfolded, cycles)
+        window = self.unfolded.get(unfolded.sources[0])
+        if not isinstance(window, WindowFolding) or given:
+            window = None
+        plain = self._convolving(unfolded, window, cycles) if window else self._cheapest(unfolded, cycles)
         # In a recurrence latency counts, and the plain form starts on a vector's first beat.
         if form == "dense" or (form == "auto" and name in self.looped):
             return plain
@@ -112,6 +141,9 @@ class Folder:
         def area(option: Folding) -> float:
             """With what it takes to give it its inputs, and to hand on its outputs."""
             entry = converter(x.format, given or beats_for(x.size, cycles), option.simd)
+            if window:
+                feeding = self._window(window, cycles * unfolded.length, option.simd)
+                entry = _line_buffers(feeding) + converter(x.format, feeding.pe, option.simd)
             leaving = converter(option.output, option.pe, beats_for(option.sums.size, cycles))
             own = guess if option is unrolled else layer_resources(option)
             return (own + entry + fifo(option.pe * option.output.width, 2) + leaving).area
@@ -119,11 +151,25 @@ class Folder:
         options: list[Folding] = []
         if form == "sparse" or (form == "auto" and is_sparse(unfolded.dense)):
             least = beats_for(x.size, cycles)
+            least = self._window(window, cycles * unfolded.length).pe if window else least
             sparse = sparse_options(unfolded, cycles, {least, max(given or least, least)})
             options += sorted(sparse, key=lambda f: (f.macs + f.pe, f.beats, f.simd))[:_SPARSE_TRIED]
         if form == "auto":
             options += [plain, unrolled] if self._may_unroll else [plain]
-        return unrolled if form == "unrolled" else min(options, key=area, default=plain)
+        if form == "unrolled":
+            return unrolled
+        return min(options, key=area) if options[1:] else next(iter(options), plain)
+
+    def _convolving(self, unfolded: Folding, window: WindowFolding, cycles: int) -> Folding:
+        """It takes the beats of `window` as they are. A converter that wide would have too long a path."""
+        options = []
+        for feeding in (self._with(window, pe) for pe in window.lane_choices):
+            rows = cycles * feeding.pe // unfolded.simd
+            if rows and (feeding.frame_cycles <= cycles * unfolded.length or feeding.pe >= window.inputs[0].size):
+                option = self._with(unfolded, beats_for(unfolded.pe, rows), feeding.pe)
+                rough = Resources(lut=option.pe * (option.simd + 4) * option.sums.format.width, dsp=option.multipliers)
+                options.append(((rough + _line_buffers(feeding)).area, option))
+        return min(options, key=lambda option: option[0])[1]
 
     def _cheapest(self, unfolded: Folding, cycles: int) -> Folding:
         outputs, inputs = unfolded.pe, unfolded.simd
@@ -133,9 +179,20 @@ class Folder:
         return min(options, key=lambda option: (option.multipliers, option.pe * (option.simd + 4), option.pe))
 
 
+def _line_buffers(folding: Folding) -> Resources:
+    """A window on an image and its outlet, before their depths are known."""
+    assert isinstance(folding, WindowFolding)
+    store = folding.window.rows.span * folding.window.columns.size * folding.each
+    return layer_resources(folding, store) + fifo(folding.pe * folding.output.width, 3)
+
+
 def lane_choices(unfolded: Folding) -> list[int]:
     """The PEs that a layer can have. A beat holds all the taps or inputs, or lies within one of them."""
     op, sizes = unfolded.layer.op, [vector.size for vector in unfolded.inputs]
+    if isinstance(unfolded, WindowFolding):
+        return unfolded.lane_choices
+    if isinstance(unfolded, ReduceFolding):
+        return [simd for simd in unfolded.simd_choices if simd <= unfolded.pe]
     if not isinstance(op, Window | Concat):
         return list(range(1, unfolded.pe + 1))
     # Spare lanes are allowed only at the end of a vector.
@@ -149,7 +206,10 @@ def _unfolded(network: Network, layer: Layer, pack: bool) -> Folding:
     if isinstance(layer.op, Dense):
         packing = (choose_packing if pack else Packing)(inputs[0].format, Format.covering(layer.op.weights, 0))
     sums = network.sums[layer.name]
-    return Folding(layer, inputs, sums, sums.size, inputs[0].size, packing)
+    kind = (
+        WindowFolding if isinstance(layer.op, Window2D) else ReduceFolding if isinstance(layer.op, Reduce) else Folding
+    )
+    return kind(layer, inputs, sums, sums.size, inputs[0].size, packing)
 
 
 def _fixed(unfolded: Folding, pe: int, simd: int) -> Folding:
@@ -160,4 +220,8 @@ def _fixed(unfolded: Folding, pe: int, simd: int) -> Folding:
         )
     if pe not in (choices := lane_choices(unfolded)):
         raise RefusedError(f"{name} takes a PE of {', '.join(map(str, choices))}, not {pe}.")
+    if isinstance(unfolded, ReduceFolding):
+        # With all its channels in a beat, it takes as many whole taps as the SIMD has room for.
+        fitting = [each for each in unfolded.simd_choices if each <= simd and pe == unfolded.pe]
+        return replace(unfolded, pe=pe, simd=max([pe, *fitting]))
     return replace(unfolded, pe=pe, simd=simd if unfolded.packing else min(pe, unfolded.simd))

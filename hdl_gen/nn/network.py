@@ -7,6 +7,8 @@ from amaranth.lib.wiring import In, Out
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.combiner import Combiner, Concatenator
+from trigforge.hdl_gen.nn.image_plan import ReduceFolding, WindowFolding
+from trigforge.hdl_gen.nn.images import ImageWindow, Reducer
 from trigforge.hdl_gen.nn.mvau import Mvau
 from trigforge.hdl_gen.nn.plan import Plan, link_name, store_name
 from trigforge.hdl_gen.nn.sparse import SparseMvau
@@ -24,6 +26,10 @@ def _stage(plan: Plan, name: str) -> Stage:
     folding, depth = plan.foldings[name], plan.depths[name]
     if isinstance(folding, SparseFolding):
         return SparseMvau(folding, depth, plan.depths[store_name(name)])
+    if isinstance(folding, WindowFolding):
+        return ImageWindow(folding, depth, plan.depths[store_name(name)])
+    if isinstance(folding, ReduceFolding):
+        return Reducer(folding, depth)
     match folding.layer.op:
         case Dense():
             return Mvau(folding, depth)

@@ -6,6 +6,7 @@ adder tree as a carry, so unpacking costs no adder.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,11 +28,11 @@ class Packing:
     def centred(self) -> Format:
         return Format(self.inputs.lo - self.centre, self.inputs.hi - self.centre)
 
-    @property
+    @cached_property
     def product(self) -> Format:
         return self.centred * self.weights
 
-    @property
+    @cached_property
     def spacing(self) -> int:
         """A field has room for a product or a weight, less a borrow."""
         return Format(min(self.product.lo, self.weights.lo) - 1, max(self.product.hi, self.weights.hi)).width

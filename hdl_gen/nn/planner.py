@@ -7,12 +7,14 @@ from typing import Any
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Network
+from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Dense
-from trigforge.hdl_gen.nn.depths import nearest, size_fifos
+from trigforge.hdl_gen.nn.depths import nearest, plain_links, size_fifos
 from trigforge.hdl_gen.nn.foldings import MAX_MACS, Choices, Folder
 from trigforge.hdl_gen.nn.plan import Folding, Plan
+from trigforge.hdl_gen.nn.sweeps import Sweeps
 from trigforge.hdl_gen.nn.timetable import Simulation, Timetable
-from trigforge.hdl_gen.nn.timing import simulate
+from trigforge.hdl_gen.nn.timing import simulate, token_model
 from trigforge.hdl_gen.nn.trimming import is_sparse, trim
 from trigforge.hdl_gen.vectors import beats_for
 
@@ -24,6 +26,10 @@ MAX_WEIGHTS = 1 << 23
 MAX_BEAT_BITS = 32_768
 #: The beats into and out of all the layers for one inference. Planning takes time in proportion.
 MAX_BEATS = 1 << 19
+#: A network on images is timed a stage at a time, which is much faster, and its FIFOs are sized without a search.
+MAX_IMAGE_BEATS = 1 << 23
+#: With no II asked for, it takes no more cycles than this if it can, so that the beats stay few enough.
+DEFAULT_IMAGE_CYCLES = 1 << 17
 
 Foldings = Mapping[str, Folding]
 #: The cycles that each layer may take for a frame.
@@ -35,7 +41,13 @@ def plan_network(network: Network, ii: int | None = None, **choices: Any) -> Pla
     search = _Search(network, Choices(**choices))
     trimmed, foldings = search.folder.network, search.default() if ii is None else search.meeting(ii)
     simulation = search.simulate(foldings)
-    depths, table = size_fifos(trimmed, foldings, simulation, _quickest(simulation, foldings, ii))
+    table = _quickest(simulation, foldings, ii)
+    if isinstance(simulation, Sweeps):
+        eager = [name for name, f in foldings.items() if name in table.freed and isinstance(f.layer.op, Dense | Reduce)]
+        table = simulation.frugal(table.ii, eager)
+        depths = {name: table.filled(name) for name in table.freed} | plain_links(trimmed, foldings)
+    else:
+        depths, table = size_fifos(trimmed, foldings, simulation, table)
     return Plan(network, trimmed, search.kept, dict(foldings), depths, table.ii, table.schedule, table.drain)
 
 
@@ -76,7 +88,7 @@ def _key(foldings: Foldings) -> tuple[object, ...]:
     return tuple((folding.form, folding.pe, folding.simd, folding.macs) for folding in foldings.values())
 
 
-def _quickest(simulation: Simulation, foldings: Foldings, met: int | None = None) -> Timetable:
+def _quickest(simulation: Simulation | Sweeps, foldings: Foldings, met: int | None = None) -> Timetable:
     """At the least II that `foldings` reach. They may be known to reach `met`."""
     slowest = max(folding.frame_cycles for folding in foldings.values())
     known = met or slowest
@@ -98,23 +110,32 @@ class _Search:
         trimmed, self.kept = (network, {}) if choices.fixed else trim(network)
         self.folder = Folder(trimmed, choices)
         self._met: dict[object, bool] = {}
+        self._images = not self.folder.looped and any(isinstance(each.op, Window2D | Reduce) for each in trimmed.layers)
+        self._swept: dict[object, Sweeps] = {}
 
     def _evenly(self, budget: int) -> Budgets:
         return dict.fromkeys(self.folder.unfolded, budget)
 
-    def simulate(self, foldings: Foldings) -> Simulation:
-        if (beats := _beats(foldings)) > MAX_BEATS:
+    def simulate(self, foldings: Foldings) -> Simulation | Sweeps:
+        network, limit = self.folder.network, MAX_IMAGE_BEATS if self._images else MAX_BEATS
+        if (beats := _beats(foldings)) > limit:
             raise RefusedError(
-                f"An inference would move {beats:,} beats through the layers, and the limit is {MAX_BEATS:,}. "
+                f"An inference would move {beats:,} beats through the layers, and the limit is {limit:,}. "
                 "Ask for a smaller II, which widens the beats, or use shorter frames."
             )
-        return simulate(self.folder.network, foldings, {})
+        if not self._images:
+            return simulate(network, foldings, {})
+        if (key := _key(foldings)) not in self._swept:
+            self._swept.clear()
+            self._swept[key] = Sweeps(*token_model(network, foldings, plain_links(network, foldings)))
+        return self._swept[key]
 
     def default(self) -> Foldings:
         folder = self.folder
         macs = sum(f.length * (f.nonzero if is_sparse(f.dense) else f.macs) for f in folder.unfolded.values() if f.form)
+        budget = beats_for(max(macs, 1), DEFAULT_MACS)
         budget = max(
-            beats_for(max(macs, 1), DEFAULT_MACS),
+            min(budget, max(DEFAULT_IMAGE_CYCLES, 2 * macs // MAX_MACS)) if self._images else budget,
             *(vector.length or 1 for vector in folder.network.vectors.values()),
             *(DEFAULT_STEP_CYCLES * folder.unfolded[name].length for name in folder.looped),
         )

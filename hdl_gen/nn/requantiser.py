@@ -11,7 +11,7 @@ import numpy as np
 from amaranth import Cat, Const, Mux, Value
 
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
+from trigforge.golden.nn.steps import FullTable, Scale, Step, Table, Thresholds
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.arithmetic import Addend, add, resized, scaled, scaling_count, shifted, total
 from trigforge.hdl_gen.costs import ADDER, LUT, RAM_READ, adder_cost
@@ -82,6 +82,8 @@ def requantise(lane: Lane, step: Step | None, x: Term, absorbed: int = 0) -> Ter
             return _search(lane, step, x)
         case Table():
             return _look_up(lane, step, x)
+        case FullTable():
+            return _look_up_whole(lane, step, x)
     return x
 
 
@@ -200,6 +202,29 @@ def _search(lane: Lane, step: Thresholds, x: Term) -> Term:
     )
 
 
+def _entry(lane: Lane, index: Term, entries: Ints) -> Term:
+    p, values = lane.p, Format.covering(entries)
+    if len(entries) <= LUT_WORDS and index.cost + 4 * LUT > p.budget:
+        # A small ROM is logic, up to four LUTs deep, on the same path.
+        index = p.held(index)
+    stored = None if p.m is None else lane.rom("table", p.value(index), entries[:, None], LUT_WORDS)[0]
+    p.parts += rom(values.width, len(entries), LUT_WORDS)
+    return Term(stored, values, index.cycle + 1, RAM_READ, f"{lane.name}_entry", loose=True)
+
+
+def _look_up_whole(lane: Lane, step: FullTable, x: Term) -> Term:
+    p, bits = lane.p, step.index.width
+    wanted = shifted(p, f"{lane.name}_wanted", x, -step.shift)
+    fits, reach = format_of(wanted) in step.index, format_of(wanted).width
+
+    def address(value: Value) -> Value:
+        return resized(value if fits else _saturated(value, bits=bits - step.signed, signed=step.signed), bits)
+
+    cost = 0 if fits else LUT + _any_cost(reach - bits + step.signed)
+    index = p.op(f"{lane.name}_index", cost, Format(0, len(step.entries) - 1), address, wanted)
+    return _entry(lane, index, np.roll(step.entries, step.index.lo))
+
+
 def _look_up(lane: Lane, step: Table, x: Term) -> Term:
     p, name, bits = lane.p, lane.name, len(step.entries).bit_length() - 1
 
@@ -210,13 +235,7 @@ def _look_up(lane: Lane, step: Table, x: Term) -> Term:
     # Yosys takes two LUTs to find whether the high bits are all the sign, and one more to fold and saturate.
     saturates = x.format.width - step.shift - bits > 1
     index = p.op(f"{name}_index", (3 if saturates else 1) * LUT, Format(0, len(step.entries) - 1), fold, x)
-    if len(step.entries) <= LUT_WORDS and index.cost + 4 * LUT > p.budget:
-        # A small ROM is logic, up to four LUTs deep, on the same path.
-        index = p.held(index)
-    negative = p.op(f"{name}_negative", 0, BIT, _sign, x)
-    stored = None if p.m is None else lane.rom("table", p.value(index), step.entries[:, None], LUT_WORDS)[0]
-    p.parts += rom(Format.covering(step.entries).width, len(step.entries), LUT_WORDS)
-    entry = Term(stored, Format.covering(step.entries), index.cycle + 1, RAM_READ, f"{name}_entry", loose=True)
+    negative, entry = p.op(f"{name}_negative", 0, BIT, _sign, x), _entry(lane, index, step.entries)
 
     width = step.format.width
     if (step.mirror + 1) % (1 << width) == 0:

@@ -10,7 +10,7 @@ from amaranth import Mux, Signal, Value
 
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.graph import Layer, Network
-from trigforge.golden.nn.operations import Concat, Dense, Peak, Previous, Window
+from trigforge.golden.nn.operations import Concat, Dense, Peak, Previous, Product, Sum, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.costs import LUT, adder_cost
 from trigforge.hdl_gen.memories import shape_of
@@ -96,6 +96,7 @@ class StreamDatapath:
                     return Mux((middle > before) & (middle >= after), middle, 0)
 
                 return [p.op(name, adder_cost(result.width) + 2 * LUT, result, peak, *inputs[0])]
+        assert isinstance(op, Sum | Product)
         return [combine(p, f"{name}_{k}", op, terms, result) for k, terms in enumerate(zip(*inputs, strict=True))]
 
     def _close(self, name: str, state: Previous) -> Moment:

@@ -7,6 +7,7 @@ import numpy as np
 from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Window
 from trigforge.golden.nn.walk import INPUT
+from trigforge.hdl_gen.nn.image_plan import ReduceFolding, WindowFolding
 from trigforge.hdl_gen.nn.plan import Folding, link_name, source_lanes, store_name
 from trigforge.hdl_gen.nn.sparse_plan import SparseFolding
 from trigforge.hdl_gen.nn.timetable import Simulation
@@ -16,6 +17,13 @@ from trigforge.hdl_gen.tokens import Beats, Events, TokenModel, earlier
 
 def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[str, int]) -> Simulation:
     """A FIFO that `depths` leaves out has no limit."""
+    return Simulation(*token_model(network, foldings, depths))
+
+
+def token_model(
+    network: Network, foldings: Mapping[str, Folding], depths: Mapping[str, int]
+) -> tuple[TokenModel, Beats, Beats]:
+    """With the beats of the input and of the output."""
     model = TokenModel(depths)
     links: dict[str, Beats] = {}
 
@@ -52,7 +60,7 @@ def simulate(network: Network, foldings: Mapping[str, Folding], depths: Mapping[
         model.together(links[link_name(name, 0)].taken[: len(passed)], passed)
         model.after(finished[:1], x.taken[:1], 1)
         model.queue(store_name(name), x.taken[:1], finished[-1:])
-    return Simulation(model, x, y)
+    return model, x, y
 
 
 def _work(model: TokenModel, folding: Folding, taken: Sequence[Events]) -> Events:
@@ -60,6 +68,10 @@ def _work(model: TokenModel, folding: Folding, taken: Sequence[Events]) -> Event
     op = folding.layer.op
     if isinstance(folding, SparseFolding):
         return _sparse_mvau(model, folding, taken[0].reshape(folding.length, -1))
+    if isinstance(folding, WindowFolding):
+        return _image_window(model, folding, taken[0])
+    if isinstance(folding, ReduceFolding):
+        return taken[0].reshape(folding.length, -1)[:, -folding.rows :].ravel()
     if isinstance(op, Dense):
         return _mvau(model, folding, taken[0].reshape(folding.length, -1))
     if isinstance(op, Window):
@@ -107,6 +119,19 @@ def _ring_window(model: TokenModel, folding: Folding, op: Window, written: Event
     model.after(freed, written, 1)
     model.queue(store_name(folding.layer.name), written, freed)
     return read
+
+
+def _image_window(model: TokenModel, folding: WindowFolding, written: Events) -> Events:
+    rows, columns = folding.window.rows, folding.window.columns
+    read = model.in_turn(model.events(folding.beats_out)).reshape(folding.length, -1)
+    needed = np.add.outer(folding.needed[0].repeat(rows.repeat), folding.needed[1].repeat(columns.repeat))
+    model.after(read[:, 0], written[needed.ravel() - 1], 1)
+    by_row, by_column, leaving = folding.passed
+    counts = np.outer(leaving, np.arange(rows.repeat) == rows.repeat - 1).ravel()
+    passed = by_row.repeat(rows.repeat)[:, None] + np.outer(counts, by_column.repeat(columns.repeat))
+    last_readers = np.searchsorted(passed.ravel(), np.arange(len(written)), "right") - 1
+    model.queue(store_name(folding.layer.name), written, read[last_readers, -1])
+    return read.ravel()
 
 
 def _shift_window(model: TokenModel, folding: Folding, op: Window, taken: Events) -> Events:

@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 
 from trigforge.golden.formats import Format, Ints, dtype_for, exact
 from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.images import Axis, Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Dense, Operation, Previous, Product, Sum, Vector, Window
-from trigforge.golden.nn.steps import Scale, Step, Table, Thresholds
+from trigforge.golden.nn.steps import FullTable, Scale, Step, Table, Thresholds
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.nn.foldings import Choices, Folder, Form, lane_choices
+from trigforge.hdl_gen.nn.image_plan import divisors
 from trigforge.hdl_gen.nn.plan import Plan
 from trigforge.hdl_gen.nn.planner import best_ii, plan_network
 from trigforge.testbenches.nn.bench import row_size
@@ -46,7 +48,12 @@ def arrays(values: Format, *shape: int) -> st.SearchStrategy[Ints]:
 def steps(draw: st.DrawFn, sums: Vector, target: Format | None = None) -> Step:
     """Steps that are scaled to the sums, so that their results are not all saturated. A `target` fills its bits."""
     reach = sums.format.magnitude // draw(st.sampled_from([2, 1, 8])) + 2
-    kind = Scale if target else draw(st.sampled_from([Scale, Thresholds, Table, Scale]))
+    kind = Scale if target else draw(st.sampled_from([Scale, Thresholds, Table, Scale, FullTable]))
+    if kind is FullTable:
+        bits = draw(st.integers(1, 8))
+        return FullTable(
+            draw(arrays(draw(formats()), 1 << bits)), max(reach.bit_length() - bits, 0), draw(st.booleans())
+        )
     if kind is Table:
         bits, values = draw(st.integers(0, 7)), draw(formats())
         mirror = draw(st.sampled_from([0, -1, values.hi, values.hi + 1]))
@@ -90,6 +97,21 @@ def windows(draw: st.DrawFn, length: int) -> Window:
     )
 
 
+@st.composite
+def axes(draw: st.DrawFn, size: int) -> Axis:
+    """Convolutions with any stride, dilation and padding, upsampling, and windows anywhere, in the image or outside."""
+    kind, kernel = draw(st.integers(0, 4)), draw(st.integers(1, 4))
+    stride, dilation = draw(st.integers(1, 2) | st.integers(1, 4)), draw(st.sampled_from([1, 1, 2, 3]))
+    if kind == 3:
+        return Axis(size, size, repeat=draw(st.integers(1, 3 if size < 8 else 1)))
+    if kind == 4:
+        length, before = draw(st.integers(1, min(size, 4) + 1)), draw(st.integers(-size, size + 2))
+        return Axis(size, length, kernel, stride, dilation, before, draw(st.integers(1, 2)))
+    span = (kernel - 1) * dilation + 1
+    before, after = draw(st.integers(0, span - 1)), draw(st.integers(0, span - 1))
+    return Axis(size, max(before + size + after - span, 0) // stride + 1, kernel, stride, dilation, before)
+
+
 class _Growing:
     """A network whose every new layer reads the one before it, and perhaps earlier ones."""
 
@@ -103,7 +125,7 @@ class _Growing:
 
     def add(self, op: Operation, *inputs: str, name: str | None = None, target: Format | None = None) -> None:
         read, step = [self.vectors[source] for source in inputs], None
-        if isinstance(op, Dense | Sum | Product):
+        if isinstance(op, Dense | Sum | Product | Reduce):
             sums = op.result(read)
             if target or sums.format.width > 40 or self.draw(st.integers(0, 4)) < 4:
                 step = self.draw(steps(sums, target))
@@ -139,6 +161,19 @@ class _Growing:
         source, before = self.newest
         self.add(self.draw(windows(before.length or 1)), source)
 
+    def image(self) -> None:
+        """A window in two dimensions: for a convolution, for pooling, or alone."""
+        draw, (source, before) = self.draw, self.newest
+        high = draw(st.permutations(divisors(length := before.length or 1)))[0]
+        fill, spread = draw(st.sampled_from([0, None, 0, -3, 5])), draw(st.integers(0, 3)) == 3
+        self.add(window := Window2D(draw(axes(high)), draw(axes(length // high)), fill, spread), source)
+        kind, positions = draw(st.sampled_from(["dense", "max", "sum", "mean", None])), self.newest[1].length or 1
+        if kind == "dense":
+            self.dense()
+        elif kind:
+            gains = tuple(draw(arrays(Format(1, 12), positions)).tolist()) if kind == "mean" else ()
+            self.add(Reduce(window.taps, "max" if kind == "max" else "sum", gains), self.newest[0])
+
     def recurrence(self) -> None:
         """One or two states, which meet the input in a concatenation or a sum, and are each given by a later layer."""
         draw, (source, before) = self.draw, self.newest
@@ -162,13 +197,15 @@ class _Growing:
 def networks(draw: st.DrawFn, most_layers: int = 4, most_size: int = 13, most_length: int = 9) -> Network:
     """Chains of layers and recurrences, on vectors or frames. Sums, products and concatenations reach back."""
     length = draw(st.integers(2, most_length)) if draw(st.integers(0, 2)) < 2 else 1
+    height = draw(st.integers(2, most_length)) if length > 1 and draw(st.booleans()) else 1
     # Windows and concatenations make vectors several times as large.
     sizes = st.integers(1, most_size if length == 1 else -(-most_size // 2))
-    net = _Growing(draw, Vector(draw(sizes), draw(formats()), length), sizes)
+    net = _Growing(draw, Vector(draw(sizes), draw(formats()), length * height), sizes)
     for _ in range(draw(st.integers(1, most_layers))):
         kinds: list[Callable[[], None]] = [net.dense, net.dense, net.dense, net.sum, net.product, net.concat]
         if net.newest[1].length != 1:
             kinds = [net.window, net.recurrence, net.window, net.window, net.recurrence, *kinds[1:]]
+            kinds = [*[net.image] * 6, *kinds[5:], net.window] if height > 1 else [*kinds, net.image]
         if net.newest[1].size > 2 * most_size:
             net.dense(draw(sizes))
         else:
@@ -202,7 +239,7 @@ def plan_settings(draw: st.DrawFn, network: Network) -> dict[str, Any]:
         return settings | {"ii": draw(targets(network, **_choices(settings)))}
     for name, unfolded in Folder(network, Choices()).unfolded.items():
         # At its widest, a window or a concatenation is another circuit, so that is drawn often.
-        widest = isinstance(unfolded.layer.op, Window | Concat) and draw(st.booleans())
+        widest = isinstance(unfolded.layer.op, Window | Window2D | Reduce | Concat) and draw(st.booleans())
         pe = unfolded.pe if widest else draw(st.sampled_from(lane_choices(unfolded)))
         fixed[name] = pe, draw(st.integers(1, unfolded.simd))
     return settings | {"fixed": fixed}

@@ -1,5 +1,6 @@
 """Strategies for whole model files, quantised and float, so that fuzzing goes through the importers too."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from trigforge.golden.rounding import Rounding
 
 _QONNX = "qonnx.custom_op.general"
 _SIZES = st.integers(1, 9)
+_IMAGES = st.tuples(st.integers(1, 3), st.integers(2, 6), st.integers(2, 5))
+#: Activations that become tables.
+_CURVES = ("Tanh", "Sigmoid", "Elu", "LeakyRelu", "Softplus", "Selu", "Swish")
 
 
 class _Chain:
@@ -53,6 +57,55 @@ class _Chain:
         gain, offset, mean = self.rng.normal(0.5, 1, (3, self.shape[0]))
         self.then("BatchNormalization", gain, offset, mean, self.rng.uniform(0.2, 3, self.shape[0]))
 
+    def activate(self, kind: str | None) -> None:
+        if kind == "Swish":
+            self.then("Mul", self.node("Sigmoid", self.last))
+        elif kind:
+            self.then(kind)
+
+    def slide(self, kind: str, filters: int, stored: Callable[[Any], Any]) -> None:
+        """A convolution or pooling in two dimensions, with any kernel, stride and padding."""
+        draw, (channels, *sizes) = self.draw, self.shape
+        kernel, strides, dilations = (
+            [draw(st.integers(1, most)) for _ in sizes] for most in (3, 2, 1 + (kind == "Conv"))
+        )
+        spans = (np.array(kernel) - 1) * dilations + 1
+        before = [
+            draw(st.integers(max(span - size, 0), span - 1)) for span, size in zip(spans.tolist(), sizes, strict=True)
+        ]
+        after = [draw(st.integers(0, span - 1)) for span in spans.tolist()]
+        given: dict[str, Any] = {"kernel_shape": kernel, "strides": strides, "pads": before + after}
+        if kind == "Conv":
+            weights = stored(self.weights(filters, channels, *kernel))
+            self.then(kind, weights, self.weights(filters), dilations=dilations, **given)
+        else:
+            self.then(kind, **given, **({} if kind == "MaxPool" else {"count_include_pad": draw(st.integers(0, 1))}))
+        lengths = (np.add(sizes, before) + after - spans) // strides + 1
+        self.shape = (filters if kind == "Conv" else channels, *lengths.tolist())
+
+    def images(self, stored: Callable[[Any], Any], finish: Callable[[], None]) -> None:
+        """Convolutions, pooling, upsampling and skips, and then a flatten. `finish` ends each layer that computes."""
+        draw, kinds = self.draw, ["Conv", "MaxPool", "AveragePool", "Conv", "Resize", "Add", "Concat"]
+        for kind in ["Conv", *draw(st.lists(st.sampled_from(kinds), max_size=2))]:
+            skip, (channels, *sizes) = self.last, self.shape
+            if kind == "Resize":
+                scales = [draw(st.integers(1, 2)) for _ in sizes]
+                self.then(kind, "", [1, 1, *scales], mode="nearest")
+                self.shape = (channels, *np.multiply(sizes, scales).tolist())
+            elif kind in ("Add", "Concat"):
+                self.then("Conv", stored(self.weights(channels, channels, 3, 2)), auto_pad="SAME_UPPER")
+                finish()
+                self.then(kind, skip, **({"axis": 1} if kind == "Concat" else {}))
+                self.shape = (channels * (1 + (kind == "Concat")), *sizes)
+            else:
+                self.slide(kind, draw(st.integers(1, 3)), stored)
+            if kind not in ("Resize", "MaxPool"):
+                finish()
+        if whole := draw(st.sampled_from([None, None, "GlobalAveragePool", "GlobalMaxPool"])):
+            self.then(whole)
+        self.then("Flatten")
+        self.shape = (self.shape[0] if whole else int(np.prod(self.shape)),)
+
     def file(self) -> bytes:
         ends = [
             helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, *shape))
@@ -66,37 +119,41 @@ class _Chain:
 
 @st.composite
 def quantised_models(draw: st.DrawFn) -> bytes:
-    """QONNX: dense layers with any scales and rounding, with or without biases, BatchNorm and ReLU."""
-    chain = _Chain(draw, draw(_SIZES))
+    """QONNX: perhaps layers on an image, and then dense ones, with any scales, rounding, biases and activations."""
+    chain = _Chain(draw, *draw(st.tuples(_SIZES) | _IMAGES))
     chain.last = chain.quantised(chain.last, signed=draw(st.booleans()))
-    for size in draw(st.lists(_SIZES, min_size=1, max_size=3)):
+
+    def finish_layer() -> None:
+        if draw(st.booleans()):
+            chain.normalise()
+        chain.activate(kind := draw(st.sampled_from([None, "Relu"]) | st.sampled_from(["Relu", *_CURVES])))
+        chain.last = chain.quantised(chain.last, signed=kind != "Relu")
+
+    if chain.shape[1:]:
+        chain.images(chain.quantised, finish_layer)
+    for size in draw(st.lists(_SIZES, min_size=1, max_size=1 if chain.first[1:] else 3)):
         channels = draw(st.sampled_from([1, size]))
         chain.then("MatMul", chain.quantised(chain.weights(chain.shape[0], size), channels=channels))
         chain.shape = (size,)
         if draw(st.booleans()):
             chain.then("Add", chain.weights(size))
-        if draw(st.booleans()):
-            chain.normalise()
-        if relu := draw(st.booleans()):
-            chain.then("Relu")
-        chain.last = chain.quantised(chain.last, signed=not relu)
+        finish_layer()
     return chain.file()
 
 
 @st.composite
 def float_models(draw: st.DrawFn) -> bytes:
-    """ONNX: up to two convolutions with any stride, dilation and padding, and then dense layers."""
-    convolutions = draw(st.integers(0, 2))
-    chain = (
-        _Chain(draw, draw(st.integers(1, 4)), draw(st.integers(4, 12))) if convolutions else _Chain(draw, draw(_SIZES))
-    )
+    """ONNX: layers on an image, or up to two convolutions of a sequence, or neither, and then dense layers."""
+    chain = _Chain(draw, *draw(st.tuples(_SIZES) | _IMAGES | st.tuples(st.integers(1, 4), st.integers(4, 12))))
+    convolutions = draw(st.integers(1, 2)) if len(chain.shape) == 2 else 0
 
     def finish_layer() -> None:
         if draw(st.integers(0, 3)) == 3:
             chain.normalise()
-        if activation := draw(st.sampled_from(["Relu", None, "Tanh", "Sigmoid"])):
-            chain.then(activation)
+        chain.activate(draw(st.sampled_from(["Relu", None]) | st.sampled_from(_CURVES)))
 
+    if len(chain.shape) == 3:
+        chain.images(lambda weights: weights, finish_layer)
     for _ in range(convolutions):
         (channels, length), filters = chain.shape, draw(st.integers(1, 4))
         kernel, dilation, stride = draw(st.integers(1, 3)), draw(st.integers(1, 2)), draw(st.integers(1, 3))

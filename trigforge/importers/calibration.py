@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import Annotated, Any
 
@@ -104,17 +105,18 @@ class Calibration:
         return quantise(self.real, self.ranges, precision, loadable=self.loadable)
 
     def errors(self) -> Callable[[Quantised], float]:
-        wanted = self.finish(self.real.evaluate(self.trial)[self.real.output])
+        wanted = self.finish(self.real.outputs(self.trial))
 
         def error(fixed: Quantised) -> float:
-            codes = fixed.network.evaluate(fixed.encode(self.trial)[0]).values[fixed.network.output]
+            pieces = (fixed.network.evaluate(fixed.encode(x)[0]) for x in self.real.pieces(self.trial))
+            codes = np.concatenate([piece.values[fixed.network.output] for piece in pieces])
             return relative_error(self.finish(fixed.decode(codes)), wanted)
 
         return error
 
     def choose(self, settings: FloatSettings, most_bits: int = MOST_BITS) -> Quantised:
         """The fewest bits, of those that are not set, that keep the budget; or the most, if none do."""
-        error = self.errors()
+        errors = cache(self.errors)
 
         def uniform(bits: int) -> Precision:
             return Precision(
@@ -127,8 +129,10 @@ class Calibration:
             )
 
         def least(options: list[Precision]) -> Precision:
+            if options[0] == options[-1]:
+                return options[0]
             keeps = bisect_left(
-                options[:-1], True, key=lambda option: error(self.quantised(option)) <= AIM * settings.error_budget
+                options[:-1], True, key=lambda option: errors()(self.quantised(option)) <= AIM * settings.error_budget
             )
             return options[keeps]
 

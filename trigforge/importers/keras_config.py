@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Meta
@@ -10,52 +10,103 @@ from msgspec import Meta
 from trigforge.golden.errors import RefusedError
 
 CELL_ACTIVATIONS = ("linear", "relu", "sigmoid", "tanh", "softsign", "hard_sigmoid")
-ACTIVATIONS = (*CELL_ACTIVATIONS, "relu6", "softmax", "log_softmax")
-MERGES = ("Add", "Subtract", "Multiply", "Concatenate")
+#: Activations that are one ONNX operator with no attributes, by their names in Keras.
+OPERATORS = {
+    **{name: name.title() for name in ("relu", "sigmoid", "tanh", "softsign", "softplus", "elu", "selu", "celu")},
+    **dict.fromkeys(("hard_silu", "hard_swish"), "HardSwish"),
+    "exponential": "Exp",
+    "log_softmax": "LogSoftmax",
+    "softmax": "Softmax",
+}
+ACTIVATIONS = (
+    *OPERATORS,
+    "linear",
+    "hard_sigmoid",
+    "hard_tanh",
+    "relu6",
+    "leaky_relu",
+    "gelu",
+    "silu",
+    "swish",
+    "mish",
+)
+MERGES = ("Add", "Subtract", "Multiply", "Average", "Concatenate")
+
+
+def _both(*stems: str) -> tuple[str, ...]:
+    return tuple(stem.format(rank) for stem in stems for rank in ("1D", "2D"))
+
+
+CONVOLUTIONS = _both("Conv{}", "Conv{}Transpose", "DepthwiseConv{}", "SeparableConv{}")
+POOLS = _both("MaxPooling{}", "AveragePooling{}")
+GLOBAL_POOLS = _both("GlobalMaxPooling{}", "GlobalAveragePooling{}")
+PADS, CROPS, UPSAMPLINGS = map(_both, ("ZeroPadding{}", "Cropping{}", "UpSampling{}"))
+#: These do something only in training.
+NOISES = ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", *_both("SpatialDropout{}"))
 MAX_LAYERS = 2048
 
 _CELL = "units use_bias activation return_sequences dropout recurrent_dropout unroll implementation"
+_CONVOLUTION = "kernel_size strides padding dilation_rate use_bias activation"
 #: Each layer that is read, with the options that may have any value.
 LAYERS = {
-    **dict.fromkeys(("Add", "Subtract", "Multiply", "Flatten"), ""),
+    **dict.fromkeys(("Add", "Subtract", "Multiply", "Average", "Flatten", "Identity"), ""),
+    **dict.fromkeys(CONVOLUTIONS, f"{_CONVOLUTION} filters groups"),
+    **dict.fromkeys(_both("Conv{}Transpose"), f"{_CONVOLUTION} filters groups output_padding"),
+    **dict.fromkeys(_both("DepthwiseConv{}"), f"{_CONVOLUTION} depth_multiplier groups"),
+    **dict.fromkeys(_both("SeparableConv{}"), f"{_CONVOLUTION} filters depth_multiplier groups"),
+    **dict.fromkeys(POOLS, "pool_size strides padding"),
+    **dict.fromkeys(GLOBAL_POOLS, "keepdims"),
+    **dict.fromkeys(PADS, "padding"),
+    **dict.fromkeys(CROPS, "cropping"),
+    **dict.fromkeys(UPSAMPLINGS, "size interpolation"),
+    **dict.fromkeys(NOISES, "rate noise_shape stddev"),
     **dict.fromkeys(("Concatenate", "Softmax"), "axis"),
     "Activation": "activation",
     "BatchNormalization": "axis epsilon center scale momentum synchronized renorm_clipping renorm_momentum",
-    "Conv1D": "filters kernel_size strides padding dilation_rate groups use_bias activation",
-    "Cropping1D": "cropping",
     "Dense": "units use_bias activation",
-    "Dropout": "rate noise_shape",
+    "ELU": "alpha",
     "GRU": f"{_CELL} recurrent_activation reset_after",
     "InputLayer": "optional",
     "LSTM": f"{_CELL} recurrent_activation unit_forget_bias",
-    "ReLU": "max_value",
+    "LeakyReLU": "alpha negative_slope",
+    "Permute": "dims",
+    "PReLU": "shared_axes",
+    "ReLU": "max_value negative_slope threshold",
+    "Rescaling": "scale offset",
     "Reshape": "target_shape",
     "SimpleRNN": _CELL,
-    "ZeroPadding1D": "padding",
 }
 #: Any layer may have these, and options with these endings: they name it, or matter only in training.
 _HARMLESS = ("name", "trainable", "seed", "batch_shape", "batch_input_shape", "zero_output_for_mask")
 _TRAINING = ("_initializer", "_regularizer", "_constraint")
 #: These ask for something that is not read, unless they are false, zero or null.
-_SWITCHES = "sparse ragged return_state go_backwards stateful time_major renorm negative_slope threshold lora_rank"
+_SWITCHES = "sparse ragged return_state go_backwards stateful time_major renorm lora_rank"
 _SWITCHES += " quantization_config"
 #: A layer that can have one of these must have it.
 _REQUIRED = "units filters kernel_size strides dilation_rate padding cropping target_shape epsilon recurrent_activation"
+_REQUIRED += " pool_size size dims"
 
 _Size = Annotated[int, Meta(ge=1, lt=1 << 31)]
 _Whole = Annotated[int, Meta(ge=-(1 << 31), lt=1 << 31)]
 _Margin = Annotated[int, Meta(ge=0, lt=1 << 31)]
 _Real = Annotated[float, Meta(ge=0, le=3e38)]
+_Signed = Annotated[float, Meta(ge=-3e38, le=3e38)]
+_Margins = tuple[_Margin, _Margin]
 _Shape = Annotated[list[_Size | None], Meta(max_length=32)] | None
 #: What the options that are used may be. msgspec crashes on a union of a bounded integer and a tuple, so the
 #: choices are tried one by one.
 _TYPES: dict[str, tuple[Any, ...]] = {
-    **dict.fromkeys(("units", "filters", "groups"), (_Size,)),
-    **dict.fromkeys(("kernel_size", "strides", "dilation_rate"), (_Size, tuple[_Size])),
-    **dict.fromkeys(("use_bias", "center", "scale", "return_sequences", "reset_after"), (bool, int)),
+    **dict.fromkeys(("units", "filters", "groups", "depth_multiplier"), (_Size,)),
+    **dict.fromkeys(("kernel_size", "strides", "dilation_rate"), (_Size, tuple[_Size], tuple[_Size, _Size])),
+    **dict.fromkeys(("pool_size", "size"), (_Size, tuple[_Size], tuple[_Size, _Size])),
+    **dict.fromkeys(("alpha", "negative_slope", "threshold"), (_Signed,)),
+    **dict.fromkeys(("use_bias", "center", "scale", "return_sequences", "reset_after", "keepdims"), (bool, int)),
     **dict.fromkeys(("batch_shape", "batch_input_shape"), (_Shape,)),
     "axis": (_Whole, list[_Whole]),
-    "cropping": (_Margin, tuple[_Margin, _Margin]),
+    "cropping": (_Margin, _Margins, tuple[_Margins, _Margins]),
+    "dims": (list[_Size],),
+    "interpolation": (Literal["nearest"],),
+    "output_padding": (_Margin, tuple[_Margin], _Margins, None),
     "epsilon": (_Real,),
     "max_value": (_Real, None),
     "target_shape": (list[_Whole],),
@@ -176,7 +227,7 @@ def _objection(saved: Mapping[str, Any], inner: Mapping[str, Any], sources: list
     if sources is None or (sources[1:] and kind not in MERGES):
         return " (called twice, or with a state, a mask or training=True)"
     bad = [f"{key}={value!r:.60}" for key, value in inner["config"].items() if not _is_read(kind, key, value)]
-    needed = {*_REQUIRED.split(), *["activation"] * (kind not in ("Dense", "Conv1D"))}.intersection(
+    needed = {*_REQUIRED.split(), *["activation"] * (kind not in ("Dense", *CONVOLUTIONS))}.intersection(
         LAYERS[kind].split()
     )
     if missing := needed - set(inner["config"]):
@@ -198,7 +249,9 @@ def _is_read(kind: str, key: str, value: Any) -> bool:
     if key == "dtype":
         policy = value["config"]["name"] if _is(value, _Policy) else value
         return policy is None or (isinstance(policy, str) and policy.startswith(("float", "mixed_")))
-    wanted = _TYPES.get(key) if key != "padding" else (str,) if kind == "Conv1D" else _TYPES["cropping"]
+    wanted = _TYPES.get(key) if key != "padding" else _TYPES["cropping"] if kind in PADS else (str,)
+    if kind == "Rescaling" and key in ("scale", "offset"):
+        wanted = (_Signed, list[_Signed])
     if wanted and not any(_is(value, choice) for choice in wanted):
         return False
     if key == "data_format":

@@ -94,7 +94,7 @@ class _Store:
         root = "layers" if any(name.startswith("layers/") for name in self.items) else "_layer_checkpoint_dependencies"
         found, seen = {}, Counter[str]()
         for layer in architecture.layers:
-            kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", layer.saved_kind).lower()
+            kind = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", layer.saved_kind).lower()
             group = f"{root}/{kind}_{seen[kind]}" if seen[kind] else f"{root}/{kind}"
             seen[kind] += 1
             if layer.kind in WEIGHTED:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
-from trigforge.importers.keras_config import MERGES, Architecture, KerasLayer
+from trigforge.importers import keras_config
+from trigforge.importers.keras_config import CONVOLUTIONS, MERGES, OPERATORS, Architecture, KerasLayer
 from trigforge.importers.onnx_file import refusing
 from trigforge.importers.tensors import Floats
 
 #: For each recurrent layer: its operator, and which of Keras's gates each of the operator's is.
 RECURRENT = {"SimpleRNN": ("RNN", [0]), "GRU": ("GRU", [0, 1, 2]), "LSTM": ("LSTM", [0, 3, 1, 2])}
-WEIGHTED = ("Dense", "Conv1D", "BatchNormalization", *RECURRENT)
+WEIGHTED = ("Dense", *CONVOLUTIONS, "PReLU", "BatchNormalization", *RECURRENT)
 #: The slope of hard_sigmoid in each version of Keras.
 SLOPES = {2: 0.2, 3: 1 / 6}
 OPSET, IR_VERSION = 17, 8
@@ -59,17 +60,25 @@ class _Writer:
         methods: dict[str, Callable[[], None]] = {
             **dict.fromkeys(MERGES, self._merge),
             **dict.fromkeys(RECURRENT, self._recurrent),
+            **dict.fromkeys(CONVOLUTIONS, self._convolution),
+            **dict.fromkeys(keras_config.POOLS, self._pool),
+            **dict.fromkeys(keras_config.GLOBAL_POOLS, self._pool_all),
+            **dict.fromkeys(keras_config.PADS, self._pad),
+            **dict.fromkeys(keras_config.CROPS, self._crop),
+            **dict.fromkeys(keras_config.UPSAMPLINGS, self._upsample),
+            **dict.fromkeys((*keras_config.NOISES, "Identity"), lambda: self._node("Identity")),
             "Activation": lambda: self._activate(self.options["activation"]),
             "BatchNormalization": self._batch_norm,
-            "Conv1D": self._convolution,
-            "Cropping1D": self._crop,
             "Dense": self._dense,
-            "Dropout": lambda: self._node("Dropout"),
+            "ELU": lambda: self._node("Elu", main=True, alpha=float(self.options.get("alpha", 1))),
             "Flatten": lambda: self._reshape([-1]),
-            "ReLU": lambda: self._rectify(self.options.get("max_value")),
+            "LeakyReLU": lambda: self._leak(self.options.get("negative_slope", self.options.get("alpha", 0.3))),
+            "Permute": lambda: self._node("Transpose", perm=[0, *self.options["dims"]]),
+            "PReLU": lambda: self._node("PRelu", self._take(*[None] * (self.rank - 1)), main=True),
+            "ReLU": self._general_relu,
+            "Rescaling": self._rescale,
             "Reshape": lambda: self._reshape(self.options["target_shape"]),
             "Softmax": lambda: self._node("Softmax", axis=self._axis()),
-            "ZeroPadding1D": self._pad,
         }
         methods[self.layer.kind]()
         if self.unused:
@@ -120,8 +129,47 @@ class _Writer:
             self._node("HardSigmoid", alpha=self.slope, beta=0.5)
         elif name == "relu6":
             self._rectify(6)
+        elif name == "hard_tanh":
+            self._node("Clip", -1.0, 1.0)
+        elif name == "leaky_relu":
+            self._leak(0.2)
+        elif name in ("gelu", "silu", "swish", "mish"):
+            self._gated(name)
         elif name != "linear":
-            self._node(name.title().replace("_", ""))
+            self._node(OPERATORS[name])
+
+    def _gated(self, name: str) -> None:
+        """x times a function of x."""
+        x = self.last
+        if name == "gelu":
+            for kind, *operands in (("Mul", 0.5**0.5), ("Erf",), ("Add", 1.0), ("Mul", 0.5)):
+                self._node(kind, *operands)
+        else:
+            for kind in ("Softplus", "Tanh") if name == "mish" else ("Sigmoid",):
+                self._node(kind)
+        self._node("Mul", x)
+
+    def _leak(self, slope: float) -> None:
+        self._node("LeakyRelu", alpha=float(slope))
+
+    def _general_relu(self) -> None:
+        x, ceiling = self.last, self.options.get("max_value")
+        slope, threshold = (float(self.options.get(key) or 0) for key in ("negative_slope", "threshold"))
+        if not (slope or threshold):
+            self._rectify(ceiling)
+            return
+        self._node("Greater", threshold)
+        above, self.last = self.last, x
+        self._node("Sub", threshold)
+        self._node("Mul", slope)
+        below, self.last = self.last, x
+        self._node("Clip", -np.inf, np.inf if ceiling is None else float(ceiling))
+        kept, self.last = self.last, above
+        self._node("Where", kept, below, main=True)
+
+    def _rescale(self) -> None:
+        self._node("Mul", np.asarray(self.options.get("scale", 1), float), main=True)
+        self._node("Add", np.asarray(self.options.get("offset", 0), float))
 
     def _rectify(self, ceiling: float | None) -> None:
         self._node("Clip", 0.0, np.inf if ceiling is None else float(ceiling))
@@ -131,23 +179,80 @@ class _Writer:
         self._node("Add", self._bias(self.options["units"]))
         self._activate(self.options.get("activation", "linear"))
 
+    def _positions(self) -> int:
+        """How many axes of them the layer works on."""
+        count = 2 if "2D" in self.layer.kind else 1
+        if self.rank != count + 2:
+            each = "rows x columns" if count == 2 else "steps"
+            raise ValueError(f"it takes a batch of {each} x channels, and gets {self.rank} axes")
+        return count
+
+    def _each(self, key: str) -> list[int]:
+        """An option with a number for each axis of positions."""
+        return np.broadcast_to(self.options[key], self._positions()).tolist()
+
+    def _padding(self, **more: dict[str, Any]) -> dict[str, Any]:
+        paddings = {"valid": {}, "same": {"auto_pad": "SAME_UPPER"}, **more}
+        if self.options["padding"] not in paddings:
+            raise ValueError(f"its padding must be one of {', '.join(paddings)}, not {self.options['padding']!r}")
+        return paddings[self.options["padding"]]
+
+    def _channels_first(self) -> None:
+        self._node("Transpose", perm=[0, self._positions() + 1, *range(1, self.rank - 1)])
+
+    def _channels_last(self) -> None:
+        self._node("Transpose", perm=[0, *range(2, self.rank), 1])
+
     def _convolution(self) -> None:
-        self._need_sequence()
-        given = self.options
-        (size,), (stride,), (dilation,) = (np.ravel(given[key]) for key in ("kernel_size", "strides", "dilation_rate"))
-        paddings: dict[str, dict[str, Any]] = {
-            "valid": {},
-            "same": {"auto_pad": "SAME_UPPER"},
-            "causal": {"pads": [(size - 1) * dilation, 0]},
-        }
-        if given["padding"] not in paddings:
-            raise ValueError(f"its padding must be one of {', '.join(paddings)}, not {given['padding']!r}")
-        kernel, bias = self._take(size, None, given["filters"]), self._bias(given["filters"])
-        steps = {"strides": [stride], "dilations": [dilation], "group": given.get("groups", 1)}
-        self._node("Transpose", perm=[0, 2, 1])
-        self._node("Conv", kernel.T, bias, main=True, **steps, **paddings[given["padding"]])
-        self._node("Transpose", perm=[0, 2, 1])
+        kind, given, sizes = self.layer.kind, self.options, self._each("kernel_size")
+        steps: dict[str, Any] = {"strides": self._each("strides"), "dilations": self._each("dilation_rate")}
+        spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, steps["dilations"], strict=True)]
+        self._channels_first()
+        if "Transpose" in kind:
+            kernel, bias = self._take(*sizes, given["filters"], None), self._bias(given["filters"])
+            steps |= self._cut(spans, steps["strides"])
+            self._node("ConvTranspose", np.moveaxis(kernel, (-1, -2), (0, 1)), bias, main=True, **steps)
+        else:
+            steps |= self._padding(**({} if sizes[1:] else {"causal": {"pads": [spans[0] - 1, 0]}}))
+            plain = kind.startswith("Conv")
+            kernel = self._take(*sizes, None, given["filters"] if plain else given.get("depth_multiplier", 1))
+            groups = given.get("groups", 1) if plain else kernel.shape[-2]
+            kernel = np.moveaxis(kernel if plain else kernel.reshape(*sizes, 1, -1), (-1, -2), (0, 1))
+            if kind.startswith("Separable"):
+                self._node("Conv", kernel, group=groups, **steps)
+                kernel = np.moveaxis(self._take(*[1] * len(sizes), len(kernel), given["filters"]), (-1, -2), (0, 1))
+                groups, steps = 1, {}
+            self._node("Conv", kernel, self._bias(len(kernel)), main=True, group=groups, **steps)
+        self._channels_last()
         self._activate(given.get("activation", "linear"))
+
+    def _cut(self, spans: list[int], strides: list[int]) -> dict[str, list[int]]:
+        """What a transposed convolution takes off both ends of its whole result, and adds at the far one."""
+        same, span, stride = bool(self._padding()), np.array(spans), np.array(strides)
+        if self.options.get("output_padding") is None:
+            surplus = span - stride if same else np.minimum(span - stride, 0)
+        else:
+            surplus = span // 2 * 2 * same - self._each("output_padding")
+        before = np.maximum(surplus, 0) // 2 * same
+        after = surplus - before
+        return {"pads": [*before, *np.maximum(after, 0)], "output_padding": [*np.maximum(-after, 0)]}
+
+    def _pool(self) -> None:
+        self._channels_first()
+        kind, shape = "MaxPool" if "Max" in self.layer.kind else "AveragePool", self._each("pool_size")
+        self._node(kind, main=True, kernel_shape=shape, strides=self._each("strides"), **self._padding())
+        self._channels_last()
+
+    def _pool_all(self) -> None:
+        kind, keeps = "ReduceMax" if "Max" in self.layer.kind else "ReduceMean", bool(self.options.get("keepdims"))
+        self._node(kind, main=True, axes=range(1, self._positions() + 1), keepdims=int(keeps))
+        self.rank = self.rank if keeps else 2
+
+    def _upsample(self) -> None:
+        self._channels_first()
+        nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        self._node("Resize", "", np.array([1, 1, *self._each("size")], float), main=True, **nearest)
+        self._channels_last()
 
     def _recurrent(self) -> None:
         self._need_sequence()
@@ -187,18 +292,23 @@ class _Writer:
             self._node("Concat", *self.layer.inputs[1:], main=True, axis=self._axis())
             return
         for other in self.layer.inputs[1:]:
-            self._node(self.layer.kind[:3], other)
+            self._node("Add" if self.layer.kind == "Average" else self.layer.kind[:3], other)
+        if self.layer.kind == "Average":
+            self._node("Div", float(len(self.layer.inputs)))
 
     def _reshape(self, shape: Sequence[int]) -> None:
         self._node("Reshape", [0, *shape])
         self.rank = 1 + len(shape)
 
+    def _margins(self, key: str) -> NDArray[np.int64]:
+        """Before and after, for each axis of positions. Of an image's two numbers, each is for one axis."""
+        given, count = np.array(self.options[key]), self._positions()
+        return np.broadcast_to(given[:, None] if (count, given.ndim) == (2, 1) else given, (count, 2)).T
+
     def _pad(self) -> None:
-        self._need_sequence()
-        before, after = np.broadcast_to(self.options["padding"], 2)
-        self._node("Pad", [0, before, 0, 0, after, 0])
+        before, after = self._margins("padding")
+        self._node("Pad", [0, *before, 0, 0, *after, 0])
 
     def _crop(self) -> None:
-        self._need_sequence()
-        before, after = np.broadcast_to(self.options["cropping"], 2)
-        self._node("Slice", [before], [-after or np.iinfo(np.int64).max], [1])
+        before, after = self._margins("cropping")
+        self._node("Slice", before, np.where(after, -after, np.iinfo(np.int64).max), 1 + np.arange(len(before)))

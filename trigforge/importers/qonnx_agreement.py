@@ -19,7 +19,7 @@ from qonnx.transformation.infer_shapes import InferShapes
 
 from trigforge.golden.errors import RefusedError
 from trigforge.importers.onnx_file import QUANTISERS
-from trigforge.importers.qonnx_file import DOMAIN, RESHAPES, SourceModel
+from trigforge.importers.qonnx_file import DOMAIN, RESHAPES, SourceModel, shape_operand
 from trigforge.importers.qonnx_graph import Translation
 from trigforge.importers.qonnx_host import as_float32
 from trigforge.importers.tensors import Floats
@@ -68,6 +68,8 @@ def _batched(model: SourceModel, translation: Translation, rows: int) -> ModelWr
             shape, name = translation.tensors[node.output[0]].shape, batched.make_new_valueinfo_name()
             batched.set_initializer(name, np.array([rows, *shape[1:]], np.int64))
             node.CopyFrom(onnx.helper.make_node("Reshape", [node.input[0], name], node.output))
+        elif node.op_type == "Resize" and (stated := shape_operand(node)) and batched.get_initializer(stated).size:
+            batched.set_initializer(stated, np.array([rows, *translation.tensors[node.output[0]].shape[1:]], np.int64))
     for name, tensor in translation.tensors.items():
         batched.set_tensor_shape(name, [rows, *tensor.shape[1:]])
     # The executor would round tensors to their annotated types, which could hide a difference.

@@ -11,30 +11,30 @@ from qonnx.transformation.general import SortGraph
 from qonnx.transformation.infer_shapes import InferShapes
 
 from trigforge.golden.errors import RefusedError
+from trigforge.importers import formulas, onnx_windows
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import QUANTISERS, checked_input, open_onnx, refusing, standard_opset
 from trigforge.importers.onnx_nodes import check_nodes
-from trigforge.importers.real_draft import check_size
+from trigforge.importers.real_draft import MAX_VALUES, check_size
 
 DOMAIN = "qonnx.custom_op.general"
-#: The most values in a tensor that depends on the input. Each is worked on as a few exact fractions.
-MAX_ACTIVATIONS = 1 << 16
 #: The time that qonnx takes grows with the square of the nodes.
 MAX_NODES = 1024
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 #: These are left to the host, so they must come last.
-ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid")
+ENDINGS = ("Softmax", "LogSoftmax")
 #: Each operator that is read, with the attributes that it may have.
 OPERATORS = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Neg", "Relu", "MatMul", "Identity", "BipolarQuant", "Sigmoid"), ""),
+    **formulas.ATTRIBUTES,
+    **onnx_windows.OPERATORS,
+    **dict.fromkeys(("MatMul", "BipolarQuant"), ""),
     **dict.fromkeys(("Quant", "IntQuant", "Trunc"), "signed narrow rounding_mode"),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "Flatten"), "axis"),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Flatten", "Concat"), "axis"),
     **dict.fromkeys(("Squeeze", "Unsqueeze"), "axes"),
     "BatchNormalization": "epsilon momentum spatial training_mode",
-    "Cast": "to saturate",
-    "Clip": "min max",
     "Dropout": "ratio seed",
     "Gemm": "alpha beta transA transB",
+    "Pad": "mode pads value",
     "Reshape": "allowzero",
     "Transpose": "perm",
 }
@@ -58,6 +58,13 @@ class SourceModel:
     @property
     def input_shape(self) -> tuple[int, ...]:
         return tuple(self.wrapper.get_tensor_shape(self.input)[1:])
+
+
+def shape_operand(node: onnx.NodeProto) -> str | None:
+    """The operand that states the shape of a node's result, with its batch."""
+    place = {"Reshape": 1, "Resize": 3}.get(node.op_type, len(node.input))
+    whole = all(attribute.name != "axes" for attribute in node.attribute)
+    return node.input[place] if whole and place < len(node.input) else None
 
 
 def read_model(path: Path) -> SourceModel:
@@ -88,10 +95,10 @@ def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
     if not row or not all(size.dim_value > 0 for size in row):
         raise RefusedError(f"The input of {path} must have a batch axis, followed by axes of fixed size.")
     if batch.dim_value > 1:
-        for node in model.get_nodes_by_op_type("Reshape"):
-            target = model.get_initializer(node.input[1])
+        for name in filter(None, map(shape_operand, model.graph.node)):
+            target = model.get_initializer(name)
             if target is not None and target.ndim == 1 and target.size and target[0] == batch.dim_value:
-                model.set_initializer(node.input[1], np.array([1, *target[1:]], np.int64))
+                model.set_initializer(name, np.array([1, *target[1:]], np.int64))
     batch.dim_value = 1
     del model.graph.value_info[:]
     model.graph.output[0].type.tensor_type.ClearField("shape")
@@ -112,6 +119,6 @@ def _check_sizes(model: ModelWrapper, path: Path) -> None:
     for node in graph.node:
         live.update(node.output if node.op_type != "Shape" and live.intersection(node.input) else ())
     for name, shape in shapes.items():
-        check_shape(shape, f"The tensor {name!r:.80} of {path}", MAX_ACTIVATIONS if name in live else MAX_TOTAL)
+        check_shape(shape, f"The tensor {name!r:.80} of {path}", MAX_VALUES if name in live else MAX_TOTAL)
     total = sum(extent(shapes.get(name, ())) for node in graph.node for name in (*node.input, *node.output))
     check_size(total, f"What the nodes of {path} read in one inference", MAX_TOTAL)

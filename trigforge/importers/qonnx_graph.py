@@ -10,18 +10,22 @@ import numpy as np
 import onnx
 
 from trigforge.golden.errors import RefusedError
-from trigforge.golden.formats import Format
+from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.graph import Network
 from trigforge.golden.nn.operations import Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
+from trigforge.importers import onnx_windows
 from trigforge.importers.builder import Builder
+from trigforge.importers.formulas import NOT_A_FORMULA, Chains, Formula
 from trigforge.importers.onnx_file import label
+from trigforge.importers.onnx_rewrites import attributes_of
 from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel
 from trigforge.importers.qonnx_host import Entry, ModelHost
+from trigforge.importers.qonnx_images import FlatImageError, Images, padding_axes
 from trigforge.importers.qonnx_quantisers import Quantiser, bit_width, read_quantiser, rounding_mode
 from trigforge.importers.rationals import inverse_root, rationals
-from trigforge.importers.tensors import ENDLESS, Floats, Pending, Tensor, check_range
+from trigforge.importers.tensors import ENDLESS, Bent, Floats, Pending, Tensor, check_range, compact
 
 #: Constants are float64, which holds a code times a float32 scale exactly.
 Value = Tensor | Floats
@@ -32,6 +36,8 @@ _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "Mul": np.multiply,
     "Div": np.divide,
 }
+#: The element-wise operators that a tensor's own form takes in.
+_NATIVE = (*_ARITHMETIC, "Cast", "Clip", "Identity", "Neg", "Relu")
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,17 @@ class Translation:
 
 def translate(model: SourceModel, input_bits: int, extremes: float | tuple[Floats, Floats]) -> Translation:
     """If the model does not quantise its input, that gets `input_bits` over `extremes`: a size, or two rows."""
-    reader, where = _Reader(model, input_bits, extremes), "its input"
+    try:
+        return _translate(_Reader(model, input_bits, extremes, None))
+    except RefusedError as error:
+        # A file does not say which of its input's axes are positions, until an operator on images reads it.
+        if not isinstance(flat := error.__cause__, FlatImageError) or flat.order.size != math.prod(model.input_shape):
+            raise
+    return _translate(_Reader(model, input_bits, extremes, flat.order))
+
+
+def _translate(reader: "_Reader") -> Translation:
+    model, where = reader.model, "its input"
     try:
         reader.declare_input()
         for node in model.wrapper.graph.node:
@@ -66,15 +82,20 @@ def translate(model: SourceModel, input_bits: int, extremes: float | tuple[Float
 class _Reader:
     builder: Builder
 
-    def __init__(self, model: SourceModel, input_bits: int, extremes: float | tuple[Floats, Floats]) -> None:
-        self.model, self.input_bits = model, input_bits
+    def __init__(
+        self, model: SourceModel, input_bits: int, extremes: float | tuple[Floats, Floats], order: Ints | None
+    ) -> None:
+        """`order` gives the elements of the quantised input as positions x channels, unless it is a plain vector."""
+        self.model, self.input_bits, self.chains = model, input_bits, Chains(_NATIVE)
         size = math.prod(model.input_shape)
+        self.order = np.arange(size)[None] if order is None else order
         self.extremes = (
             np.outer([-1, 1], np.full(size, extremes)) if isinstance(extremes, float) else np.stack(extremes)
         )
         self.values: dict[str, Value] = {model.input: Tensor.of(None, (1, *model.input_shape), 0)}
         self.entry: Entry | None = None
         self.ending: str | None = None
+        self.function: Formula | None = None
         self.result = model.output
 
     def declare_input(self) -> None:
@@ -91,11 +112,51 @@ class _Reader:
 
     def read(self, node: onnx.NodeProto) -> None:
         attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
-        operands = [self._value(name) if name else None for name in node.input]
-        result = self._apply(node, operands, attributes)
+        operands = [None if self._left_out(node, name) else self._value(name) for name in node.input]
+        constants = {name: x for name, x in zip(node.input, operands, strict=True) if isinstance(x, np.ndarray)}
+        ranks = [len(x.shape) for x in operands if isinstance(x, Tensor)]
+        result: Value
+        if ranks and (formula := self.chains.table_for(node, constants, ranks[0])):
+            result = self._function(node, formula)
+        else:
+            result = self._apply(node, operands, attributes)
         if isinstance(result, Tensor) and result.shape[:1] != (1,):
             raise RefusedError(f"it gives the shape {result.shape} for one inference, and so loses the batch axis")
         self.values[node.output[0]] = result
+
+    def _left_out(self, node: onnx.NodeProto, name: str) -> bool:
+        """Resize has operands that are left out by being empty."""
+        constant = self.model.wrapper.get_initializer(name) if node.op_type == "Resize" else None
+        return not name or (constant is not None and not constant.size)
+
+    def _function(self, node: onnx.NodeProto, formula: Formula) -> Tensor:
+        if self.ending and node.op_type == "Identity":
+            return self._tensor(self.values[node.input[0]])
+        if self._is_last(node):
+            live = [name for name in node.input if isinstance(self.values.get(name), Tensor)]
+            if len(live) == 1 and not isinstance(self._tensor(self.values[live[0]]).source, Bent):
+                # The operators before it need no table, so the host is left only this one.
+                formula = Formula(live[0], formula.steps[-1:])
+            self.ending, self.function, self.result = str(formula), formula, formula.argument
+            return self._integers(formula.argument)
+        argument = self._integers(formula.argument)
+        return self.builder.bend(argument, formula, label(node))
+
+    def _on_images(self, node: onnx.NodeProto, constants: list[Any]) -> Tensor:
+        kind, given, x = node.op_type, attributes_of(node), self._integers(node.input[0])
+        images, _ = Images(self.builder, label(node)), _finite(constants)
+        if kind in onnx_windows.CONVOLUTIONS:
+            kernel, *bias = _finite(constants)
+            y = images.convolve(kind, x, kernel, given)
+            return y.affine(1, _spread(bias[0].reshape(-1, *[1] * (len(y.shape) - 2)), y)) if bias else y
+        if kind in onnx_windows.POOLS:
+            return images.pool(x, onnx_windows.pooling(kind, given, x.shape))
+        if kind in onnx_windows.REDUCTIONS:
+            axes = onnx_windows.reduced_axes(given, constants[0] if constants else None, len(x.shape))
+            return images.reduce(kind, x, axes, bool(given.get("keepdims", 1)))
+        if kind == "Pad":
+            return images.move(x, padding_axes(x.shape, given, constants))
+        return images.move(x, onnx_windows.resized_axes(given, x.shape, constants))
 
     def _value(self, name: str) -> Value:
         if name not in self.values:
@@ -113,6 +174,11 @@ class _Reader:
         kind, (first, *rest) = node.op_type, operands
         if kind in _ARITHMETIC:
             return self._arithmetic(node, first, *rest)
+        if kind == "Concat":
+            if not all(isinstance(operand, Tensor) for operand in operands):
+                raise RefusedError("all its inputs must depend on the model's input")
+            tensors = [self._integers(name) for name in node.input]
+            return self.builder.concat(tensors, attributes["axis"] % len(first.shape), label(node))
         if any(isinstance(operand, Tensor) for operand in rest):
             raise RefusedError("only its first input may depend on the model's input")
         match kind:
@@ -136,6 +202,12 @@ class _Reader:
                 return self._truncate(node, self._integers(node.input[0]), _finite(rest), attributes)
             case "MatMul" | "Gemm":
                 return self._matmul(node, _finite(rest), attributes)
+            case _ if kind in onnx_windows.OPERATORS or kind == "Pad":
+                return self._on_images(node, rest)
+            case "PRelu":
+                x = self._integers(node.input[0])
+                leak = x.clipped(high=Fraction(0)).affine(_spread(rest[0], x))
+                return self.builder.add(x.clipped(Fraction(0)), leak, label(node))
             case "BatchNormalization":
                 return _normalised(self._tensor(first), _finite(rest), attributes)
             case "Neg":
@@ -149,7 +221,8 @@ class _Reader:
                     for key, sign, end in zip(("min", "max"), (-1, 1), given, strict=False)
                 )
                 return self._tensor(first).clipped(*(Fraction(min(max(end, -ENDLESS), ENDLESS)) for end in ends))
-        assert kind in ENDINGS
+        if kind not in ENDINGS:
+            raise RefusedError(NOT_A_FORMULA)
         return self._end(node, self._tensor(first), attributes)
 
     @staticmethod
@@ -186,10 +259,17 @@ class _Reader:
         """Leaves `x` and its quantiser to the host."""
         if self.entry:
             raise RefusedError("it reads the input a second time before that is quantised. Put one Quant on the input")
-        scale, zero = (_spread(array, x).astype(np.float64).ravel() for array in (quantiser.scale, quantiser.zero))
-        self.entry = Entry(x.in_floats(), replace(quantiser, scale=scale, zero=zero), origin, snaps, strict)
-        self.builder = Builder(Vector(x.index.size, quantiser.format))
-        values = _dequantised(Tensor.of(INPUT, x.shape, float(quantiser.format.magnitude)), quantiser)
+        order = self.order.ravel()
+        scale, zero = (
+            np.broadcast_to(_spread(array, x).astype(np.float64), x.shape).ravel()[order]
+            for array in (quantiser.scale, quantiser.zero)
+        )
+        self.entry = Entry(
+            x.in_floats().picked(order), replace(quantiser, scale=scale, zero=zero), origin, snaps, strict
+        )
+        self.builder = Builder(Vector(self.order.shape[1], quantiser.format, len(self.order)))
+        codes = Tensor.of(INPUT, x.shape, float(quantiser.format.magnitude))
+        values = _dequantised(replace(codes, index=order.argsort().reshape(x.shape)), quantiser)
         # With no quantiser of its own, the model keeps the error of taking off its offset in float32.
         return replace(values, terms=values.terms + np.abs(x.offset.astype(np.float64))) if snaps else values
 
@@ -250,18 +330,20 @@ class _Reader:
         product = self.builder.matmul(x, rows, label(node)).affine(Fraction(attributes.get("alpha", 1)))
         return product.affine(1, _spread(bias[0], product) * Fraction(attributes.get("beta", 1))) if bias else product
 
-    def _end(self, node: onnx.NodeProto, x: Tensor, attributes: Attributes) -> Tensor:
+    def _is_last(self, node: onnx.NodeProto) -> bool:
         model, name = self.model.wrapper, node.output[0]
-        while (readers := model.find_consumers(name)) and readers[0].op_type in ("Identity", *RESHAPES):
+        while len(readers := model.find_consumers(name)) == 1 and readers[0].op_type in ("Identity", *RESHAPES):
             name = readers[0].output[0]
-        if readers or name != self.model.output:
+        return not readers and name == self.model.output
+
+    def _end(self, node: onnx.NodeProto, x: Tensor, attributes: Attributes) -> Tensor:
+        if not self._is_last(node):
             raise RefusedError("it is supported only as the last node, where the host does it")
-        if node.op_type != "Sigmoid":
-            # Before opset 13 the operator flattens everything from its axis on.
-            flattens = model.get_opset_imports()[""] < 13
-            axis = attributes.get("axis", 1 if flattens else -1) % len(x.shape)
-            if axis == 0 or math.prod(x.shape[axis : None if flattens else axis + 1]) != x.index.size:
-                raise RefusedError("it must span all the outputs of one inference")
+        # Before opset 13 the operator flattens everything from its axis on.
+        flattens = self.model.wrapper.get_opset_imports()[""] < 13
+        axis = attributes.get("axis", 1 if flattens else -1) % len(x.shape)
+        if axis == 0 or math.prod(x.shape[axis : None if flattens else axis + 1]) != x.index.size:
+            raise RefusedError("it must span all the outputs of one inference")
         self.ending, self.result = node.op_type, node.input[0]
         return x
 
@@ -272,7 +354,13 @@ class _Reader:
         assert self.entry and not isinstance(output.source, Pending)
         shape = self._tensor(self._value(self.model.output)).shape[1:]
         host = ModelHost(
-            self.model.input_shape, shape, network.input.format, self.entry, output.in_floats(), self.ending
+            self.model.input_shape,
+            shape,
+            network.input.format,
+            self.entry,
+            output.in_floats(),
+            self.ending,
+            self.function,
         )
         tensors = {name: value for name, value in self.values.items() if isinstance(value, Tensor)}
         return Translation(network, host, self.builder.origins, tensors | {self.result: output}, self.result)
@@ -286,10 +374,10 @@ def _finite(constants: list[Floats | None]) -> list[Floats]:
 
 
 def _spread(constant: Floats, tensor: Tensor) -> Any:
-    """`constant` as fractions in the shape of `tensor`."""
+    """`constant` as fractions that broadcast to the shape of `tensor`."""
     if np.broadcast_shapes(constant.shape, tensor.shape) != tensor.shape:
         raise RefusedError(f"it spreads a tensor of shape {tensor.shape} over a constant of shape {constant.shape}")
-    return np.broadcast_to(rationals(_finite([constant])[0]), tensor.shape)
+    return rationals(compact(np.broadcast_to(_finite([constant])[0], tensor.shape)))
 
 
 def _rearranged(value: Value, move: Callable[[Any], Any]) -> Value:

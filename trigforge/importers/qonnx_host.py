@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trigforge.golden.formats import Ints
+from trigforge.importers.formulas import Formula
 from trigforge.importers.qonnx_quantisers import Quantiser
 from trigforge.importers.tensors import Floats, FloatTensor
 from trigforge.nn.host import Host, ended, saturated
@@ -30,8 +31,9 @@ class Entry:
 class ModelHost(Host):
     entry: Entry
     scaling: FloatTensor
-    #: The operator that ends the model, if the host does it.
+    #: The operators that end the model, if the host does them, and their function unless they are a Softmax.
     ending: str | None
+    function: Formula | None = None
 
     @property
     def ranged(self) -> bool:
@@ -67,7 +69,8 @@ class ModelHost(Host):
         return self.entry.scaling.inverse(self.entry.quantiser.values(codes))
 
     def decode(self, codes: Ints) -> Floats:
-        return ended(self.scaling(codes), self.ending)
+        y = self.scaling(codes)
+        return self.function(y) if self.function else ended(y, self.ending)
 
 
 def as_float32(x: NDArray[Any]) -> NDArray[np.float32]:

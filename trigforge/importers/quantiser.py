@@ -14,9 +14,11 @@ import numpy as np
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints, exact
 from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Dense, Loadable, Operation, Peak, Previous, Product, Sum, Window
-from trigforge.golden.nn.steps import Scale, Step, Table
+from trigforge.golden.nn.steps import FullTable, Scale, Step, Table
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.formulas import Formula
 from trigforge.importers.real_graph import CURVES, RealDense, RealLayer, RealNetwork
 from trigforge.importers.tensors import LARGEST, Floats
 from trigforge.nn.host import saturated
@@ -106,13 +108,15 @@ def _fraction(largest: float, codes: Format) -> int:
 
 def quantise(real: RealNetwork, ranges: Ranges, precision: Precision, *, loadable: bool = False) -> Quantised:
     weighted = {f"{layer.weights_name}.weights" for layer in real.layers if isinstance(layer.op, RealDense)}
-    known = {INPUT, *weighted, *(layer.name for layer in real.layers if not isinstance(layer.op, _MOVES))}
+    known = {INPUT, *weighted, *(layer.name for layer in real.layers if not _moves(layer.op))}
     for name in precision.formats.keys() - known:
         raise RefusedError(f"formats names {name!r}, which has no format of its own. {suggest(name, known)}")
     return _Quantiser(real, ranges, precision, loadable).run()
 
 
-_MOVES = (Window, Concat, Peak, Previous)
+def _moves(op: object) -> bool:
+    """Whether it only passes on values that it is given, which keep their formats."""
+    return op.kind == "max" if isinstance(op, Reduce) else isinstance(op, Window | Window2D | Concat | Peak | Previous)
 
 
 class _Quantiser:
@@ -146,8 +150,10 @@ class _Quantiser:
         """The codes and the fractional bits of a tensor that is narrowed."""
         layer = self.by_name.get(name)
         bits = self.precision.io_bits if name in (INPUT, self.real.output) else self.precision.internal_bits
-        curve = CURVES[layer.curve] if layer and layer.curve else None
+        curve = CURVES[layer.curve] if layer and isinstance(layer.curve, str) else None
         positive = curve(np.array(0.0)) > 0 if curve else bool(layer and layer.clip and layer.clip[0] >= 0)
+        if layer and isinstance(layer.curve, Formula):
+            positive = not (layer.curve(np.linspace(-1, 1, 4097) * self.ranges.arguments[name]) < 0).any()
         codes = Format.of_bits(bits - 1, signed=False) if positive else Format.of_bits(bits, signed=True)
         return self._given(name) or (codes, bits - 1 if curve else _fraction(self.ranges.values[name], codes))
 
@@ -172,7 +178,7 @@ class _Quantiser:
             codes, fraction = self._format(op.of)
             self._add(Layer(layer.name, (), replace(op, vector=replace(op.vector, format=codes))), fraction)
             return
-        if isinstance(op, Window | Concat | Peak):
+        if not isinstance(op, RealDense) and _moves(op):
             joined = np.concatenate([self.fractions[name] for name in inputs])
             activated = layer.clip or layer.curve
             moved = Layer(f"moved{len(self.layers)}" if activated else layer.name, inputs, op)
@@ -231,7 +237,9 @@ class _Quantiser:
         sums = op.result([self.vectors[name] for name in inputs])
         (codes, wanted), ones = self._format(layer.name), np.ones(sums.size, object)
         step: Step
-        if layer.curve:
+        if isinstance(layer.curve, Formula):
+            step = self._full_table(layer, fraction, codes, wanted)
+        elif layer.curve:
             step = self._table(layer, fraction, codes, wanted)
         elif self._narrows(layer):
             shift = max(fraction - wanted, 0)
@@ -248,8 +256,18 @@ class _Quantiser:
             step = Scale(exact(ones), exact(ones * 0), fraction - wanted, kept)
         self._add(Layer(layer.name, inputs, op, step), wanted)
 
+    def _full_table(self, layer: RealLayer, fraction: int, codes: Format, wanted: int) -> FullTable:
+        """It reaches as far as the arguments do, on both sides of zero."""
+        whole_bits = max(int(math.ldexp(self.ranges.arguments[layer.name], fraction)).bit_length(), 1)
+        shift = max(whole_bits - self.precision.table_bits, 0)
+        starts = np.arange(-1 << whole_bits - shift, 1 << whole_bits - shift, dtype=np.float64)
+        # Where a function has no value, as a logarithm below zero, the entry is that of zero.
+        values = np.nan_to_num(layer.activate(np.ldexp(starts + (1 - 0.5**shift) / 2, shift - fraction)))
+        entries = to_codes(values.clip(-LARGEST, LARGEST), wanted, self._mode(layer)).clip(codes.lo, codes.hi)
+        return FullTable(exact(entries.astype(np.int64)), shift, signed=True)
+
     def _table(self, layer: RealLayer, fraction: int, codes: Format, wanted: int) -> Table:
-        assert layer.curve
+        assert isinstance(layer.curve, str)
         curve, bits, mode = CURVES[layer.curve], self.precision.table_bits, self._mode(layer)
         # The table ends where the arguments do, or where cutting off the curve's tail costs less than a wider step.
         spans: Floats = np.exp2(np.arange(-24.0, 25.0))

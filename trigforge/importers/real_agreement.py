@@ -16,13 +16,15 @@ TOLERANCE = 1e-3
 #: Of the rows of test input. Small values keep curves from saturating, and large ones get past a ReLU's bias.
 SPREADS = (0.25, 2.0, 16.0)
 ROWS_EACH = 8
+#: A large model gets fewer rows of each spread, so that they give about this many values in all its layers.
+VALUES_EACH = 1 << 24
 #: Later versions of the file format add nothing that is read here, and onnxruntime lags behind onnx.
 IR_VERSION = 9
 
 
-def trial_rows(gain: Floats, offset: Floats) -> Floats:
+def trial_rows(gain: Floats, offset: Floats, row_values: int = 1) -> Floats:
     """Seeded rows that are of order 1 after the host's gain and offset, and that float32 holds exactly."""
-    spreads = np.repeat(SPREADS, ROWS_EACH)[:, None]
+    spreads = np.repeat(SPREADS, min(max(VALUES_EACH // row_values, 1), ROWS_EACH))[:, None]
     rows = np.random.default_rng(0).normal(size=(len(spreads), len(gain))) * spreads
     with np.errstate(over="ignore"):
         x = ((rows - offset) / gain).astype(np.float32)

@@ -8,9 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from trigforge.golden.errors import RefusedError
+from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Plain, Previous, Product, Sum, Vector
 from trigforge.golden.nn.walk import INPUT
-from trigforge.importers.real_graph import REAL, RealDense, RealLayer, RealNetwork
+from trigforge.importers.real_graph import REAL, Curve, RealDense, RealLayer, RealNetwork
 from trigforge.importers.tensors import Floats
 
 #: The most values in one tensor of one inference, and the most weights in one layer.
@@ -31,7 +32,7 @@ class Activation:
     """`gain * x + offset`, and then a clip or a curve as in RealLayer."""
 
     clip: tuple[float, float] | None = None
-    curve: str | None = None
+    curve: Curve | None = None
     gain: float = 1.0
     offset: float = 0.0
 
@@ -124,7 +125,8 @@ class Draft:
         self.prune(self.add(Sum(), INPUT) if output == INPUT else output)
         names = {INPUT: INPUT}
         for number, (name, part) in enumerate(self.parts.items()):
-            kind = {RealDense: "dense", Previous: "state"}.get(type(part.op), type(part.op).__name__.lower())
+            kinds: dict[type, str] = {RealDense: "dense", Previous: "state", Window2D: "window", Reduce: "pool"}
+            kind = kinds.get(type(part.op), type(part.op).__name__.lower())
             names[name] = f"{kind}{number}"
         layers, owners = [], dict[RealDense, str]()
         for name, part in self.parts.items():

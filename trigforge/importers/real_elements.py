@@ -7,6 +7,7 @@ layer. Layers are made when an operator needs its operand as a matrix of positio
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.operations import Concat, Sum, Vector, Window
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.onnx_windows import fitted_axis, image_window
 from trigforge.importers.real_draft import LINEAR, Activation, Draft, Scale, Sized, check_size
 from trigforge.importers.real_graph import REAL, RealDense
 from trigforge.importers.tensors import Floats
@@ -74,12 +76,14 @@ class Gathered:
 class Gatherer:
     """Adds layers to a draft. `layout` gives the model's flat input index at each position and channel.
 
-    The host of a `stream` has one gain and one offset for all positions.
+    That of an image has two axes of positions. The host of a `stream` has one gain and one offset for all positions.
     """
 
     def __init__(self, layout: Ints, *, stream: bool) -> None:
         self.layout, self._stream = layout, stream
-        self.draft = Draft(Vector(layout.shape[1], REAL, len(layout)))
+        self.draft = Draft(Vector(layout.shape[-1], REAL, layout.size // layout.shape[-1]))
+        #: Whether two axes of a tensor may together be its positions.
+        self.has_images = layout.ndim > 2
         self.sources = ["", INPUT]
         #: The host's gains and offsets. They are those that the input has when a layer first reads it.
         self.host: Elements | None = None
@@ -125,21 +129,27 @@ class Gatherer:
     def arrange(self, *operands: Elements) -> tuple[Ints, list[str]]:
         """For operands of one shape: their flat indices as positions x channels, and a part for each in that order."""
         check_size(operands[0].size, "A tensor")
-        for places in layouts(operands[0].shape):
+        for layout in [*(image_layouts(operands[0].shape) if self.has_images else ()), *layouts(operands[0].shape)]:
+            places, width = layout.reshape(-1, layout.shape[-1]), layout.shape[1] if layout.ndim > 2 else None
             # In the order of the first operand's sources, so that no layer is spent on a permutation.
             row = operands[0].ravel()[places[len(places) // 2]]
             places = places[:, np.lexsort((row["channel"], row["position"], row["source"]))]
             with suppress(MisfitError):
-                return places, [self._exactly(self.gather(x.ravel()[places])) for x in operands]
+                return places, [self.plain(self.gather(x.ravel()[places], width)).part for x in operands]
         raise AssertionError("A single position always fits")
 
-    def _exactly(self, x: Gathered) -> str:
+    def plain(self, x: Gathered) -> Gathered:
+        """The same features as a whole part, in order and with no gain or offset."""
         if np.array_equal(x.columns, np.arange(x.size)) and (x.gain == 1).all() and not x.offset.any():
-            return x.part
-        return self.draft.add(Scale(tuple(x.columns), tuple(x.gain), tuple(x.offset)), x.part)
+            return x
+        part, size = self.draft.add(Scale(tuple(x.columns), tuple(x.gain), tuple(x.offset)), x.part), len(x.columns)
+        return Gathered(part, size, np.arange(size), np.ones(size), np.zeros(size))
 
-    def gather(self, matrix: Elements) -> Gathered:
-        """A window on each source of a matrix of positions x features, and those windows side by side."""
+    def gather(self, matrix: Elements, width: int | None = None) -> Gathered:
+        """A window on each source of a matrix of positions x features, and those windows side by side.
+
+        With a `width`, the positions are the pixels of an image.
+        """
         matrix = self._scaled_at_source(self._hosted(matrix))
         real = matrix["source"] > 0
         first_row = real.argmax(axis=0)
@@ -152,12 +162,32 @@ class Gatherer:
         parts, size, columns = [], 0, np.zeros(len(heads), np.int64)
         for source in dict.fromkeys(heads["source"][heads["source"] > 0]):
             own = heads["source"] == source
-            part, columns[own] = self._window(self.sources[source], matrix[:, own], first_row[own])
+            if width:
+                part, columns[own] = self._pixels(self.sources[source], matrix[:, own], width), heads["channel"][own]
+            else:
+                part, columns[own] = self._window(self.sources[source], matrix[:, own], first_row[own])
             columns[own] += size
             parts.append(part)
             size += self.draft.vectors[part].size
         joined = self.draft.add(Concat(), *parts) if parts[1:] else parts[0]
         return Gathered(joined, size, columns, heads["gain"], heads["offset"])
+
+    def _pixels(self, part: str, matrix: Elements, width: int) -> str:
+        """`part` itself, or padded, cropped or upsampled."""
+        vector, places = self.draft.vectors[part], np.where(matrix["source"] > 0, matrix["position"], -1)
+        length, image = vector.length or 0, places[:, 0].reshape(-1, width)
+        if (places != places[:, :1]).any():
+            raise MisfitError
+        if np.array_equal(image.ravel(), np.arange(length)):
+            return part
+        # The part does not say how wide its own image is.
+        for wide in (wide for wide in range(length, 0, -1) if length % wide == 0):
+            rows, columns = (image // wide).max(axis=1), np.where(image < 0, -1, image % wide).max(axis=0)
+            down, across = fitted_axis(rows, length // wide), fitted_axis(columns, wide)
+            inside = np.outer(rows >= 0, columns >= 0)
+            if down and across and (np.where(inside, np.add.outer(rows * wide, columns), -1) == image).all():
+                return self.draft.add(image_window([down, across], vector.size), part)
+        raise MisfitError
 
     def _window(self, part: str, matrix: Elements, first_row: Ints) -> tuple[str, Ints]:
         vector, real, rows = self.draft.vectors[part], matrix["source"] > 0, len(matrix)
@@ -216,6 +246,12 @@ class Gatherer:
                 scale = Scale(*(tuple(channels[key]) for key in ("channel", "gain", "offset")))
                 matrix[own] = self.elements(self.draft.add(scale, name))[x["position"], x["channel"]]
         return matrix
+
+
+def image_layouts(shape: tuple[int, ...]) -> list[Ints]:
+    """A tensor's flat indices as rows x columns x channels, with each two axes in a row as the pixels."""
+    index, axes = np.arange(math.prod(shape)).reshape(shape), [axis for axis, size in enumerate(shape) if size > 1]
+    return [np.moveaxis(index, pair, (0, 1)).reshape(shape[pair[0]], shape[pair[1]], -1) for pair in pairwise(axes)]
 
 
 def layouts(shape: tuple[int, ...]) -> list[Ints]:

@@ -1,6 +1,6 @@
 """A float model as a layer graph: what the float importers give, and what quantisation starts from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.operations import Plain, Previous, Vector
 from trigforge.golden.nn.walk import INPUT, walk
+from trigforge.importers.formulas import Formula
 from trigforge.importers.tensors import Floats
 
 #: Stands in a `Vector` of real values, which have no format yet.
@@ -20,6 +21,11 @@ CURVES: dict[str, Callable[[Floats], Floats]] = {
     "tanh": np.tanh,
     "softsign": lambda x: x / (1 + np.abs(x)),
 }
+
+#: One of those by its name, or any other function.
+Curve = str | Formula
+#: Many rows are worked on in pieces that give about this many values in all the layers.
+PIECE_VALUES = 1 << 23
 
 #: For each set of weights, by its name: the weights and the biases of every row.
 RealLoaded = Mapping[str, tuple[Floats, Floats]]
@@ -40,7 +46,7 @@ class RealDense:
 
 @dataclass(frozen=True, eq=False)
 class RealLayer:
-    """An operation, and then at most one of a `clip` (ReLU is 0 to infinity) and a `curve` from CURVES."""
+    """An operation, and then at most one of a `clip` (ReLU is 0 to infinity) and a `curve`."""
 
     #: Lower-case letters and then digits.
     name: str
@@ -49,7 +55,7 @@ class RealLayer:
     #: What the model file calls it.
     origin: str
     clip: tuple[float, float] | None = None
-    curve: str | None = None
+    curve: Curve | None = None
 
     @property
     def weights_name(self) -> str:
@@ -64,7 +70,9 @@ class RealLayer:
         return values[0] @ weights.swapaxes(-1, -2) + bias[..., None, :]
 
     def activate(self, sums: Floats) -> Floats:
-        return CURVES[self.curve](sums) if self.curve else sums.clip(*self.clip) if self.clip else sums
+        if self.curve:
+            return CURVES[self.curve](sums) if isinstance(self.curve, str) else self.curve(sums)
+        return sums.clip(*self.clip) if self.clip else sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +92,18 @@ class RealNetwork:
     @property
     def output(self) -> str:
         return self.layers[-1].name
+
+    @property
+    def row_values(self) -> int:
+        """Those of one inference, in all the layers."""
+        return sum(vector.size * (vector.length or 1) for vector in self.vectors.values())
+
+    def pieces(self, x: Floats) -> Iterator[Floats]:
+        rows = max(PIECE_VALUES // self.row_values, 1)
+        return (x[start : start + rows] for start in range(0, len(x), rows))
+
+    def outputs(self, x: Floats) -> Floats:
+        return np.concatenate([self.evaluate(piece)[self.output] for piece in self.pieces(x)])
 
     def evaluate(self, x: Floats, loaded: RealLoaded | None = None) -> dict[str, Floats]:
         """The input and each layer's output, in flat rows as `Network.evaluate` has them."""

@@ -14,7 +14,7 @@ from trigforge.importers.onnx_file import QUANTISERS, label, open_onnx
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
 from trigforge.importers.real_cells import Cell
 from trigforge.importers.real_draft import Draft
-from trigforge.importers.real_elements import MisfitError, layouts
+from trigforge.importers.real_elements import MisfitError, image_layouts, layouts
 from trigforge.importers.real_graph import RealModel
 from trigforge.importers.real_reader import Reading, Source, checked, read
 
@@ -54,8 +54,8 @@ def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> R
 
     index, gain, offset = layout.ravel(), reading.host["gain"].copy(), reading.host["offset"].copy()
     with np.errstate(all="ignore"):  # The check refuses what has overflowed.
-        rows = trial_rows(gain, offset)
-        ours = network.evaluate(rows * gain + offset)[network.output][:, reading.output_index]
+        rows = trial_rows(gain, offset, network.row_values)
+        ours = network.outputs(rows * gain + offset)[:, reading.output_index]
     check_agreement(name, ours, expected(source, reading, rows[:, np.argsort(index)].reshape(-1, *shape)))
     return RealModel(
         network, shape, reading.output_shape, index, gain, offset, reading.output_index, reading.ending, tensors
@@ -66,9 +66,10 @@ def _fitted(source: Source, shape: tuple[int, ...]) -> tuple[Reading, Ints]:
     """A file does not say which axis of its input is the time, so the first layout that its operators fit is taken."""
     *frames, flat = layouts(shape)
     # A model with a flat input may cut it into channels itself.
-    cuts = (flat.reshape(count, -1).T for count in range(2, min(flat.size, MAX_CUTS + 1)) if flat.size % count == 0)
+    counts = [count for count in range(2, min(flat.size, MAX_CUTS + 1)) if flat.size % count == 0]
+    cuts = chain((flat.reshape(count, -1).T for count in counts), (flat.reshape(-1, count) for count in counts))
     misfits = []
-    for layout in chain([flat], frames, cuts):
+    for layout in chain([flat], frames, image_layouts(shape), cuts):
         try:
             return read(source, shape, layout, stream=False), layout
         except RefusedError as error:

@@ -117,6 +117,13 @@ def _bound(call: Call) -> Elements:
     return call.gatherer.activate(affine(x, np.ones_like(call.constant(1 - side))), Activation(clip=clip))
 
 
+def _leaky(call: Call) -> Elements:
+    """PRelu with a slope for each channel, which one table cannot hold."""
+    x, slope = call.live(), call.constant(1)
+    rectified = call.gatherer.activate(x, ACTIVATIONS["Relu"])
+    return call.gatherer.elementwise(Sum((1, 1)), affine(x, slope), affine(rectified, 1 - slope))
+
+
 def _product(call: Call) -> Elements:
     """MatMul and Gemm, with the weights on either side."""
     given, left = call.attributes, call.is_live(0)
@@ -149,7 +156,7 @@ def _convolution(call: Call) -> Elements:
     # TensorFlow writes a convolution in one dimension as one on an image that is one pixel high.
     axes = [axis for axis in range(rank) if x.shape[2 + axis] * kernel.shape[2 + axis] > 1 or pads[:, axis].any()]
     if len(x) != 1 or axes[1:]:
-        raise ValueError(f"only convolutions of one sequence in one dimension are read, and it gets {x.shape}")
+        raise ValueError(f"only convolutions of one sequence or image are read, and it gets {x.shape}")
     axis = axes[0] if axes else 0
     stride, dilation = (given.get(key, [1] * rank)[axis] for key in ("strides", "dilations"))
     frame, kernel = x.reshape(x.shape[1], -1).T, kernel.reshape(*kernel.shape[:2], -1)
@@ -245,5 +252,6 @@ COMPUTING: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], st
     "LSTM": (_recurrent, f"{_CELL} input_forget"),
     "MatMul": (_product, ""),
     "Neg": (lambda call: affine(call.live(), -1.0), ""),
+    "PRelu": (_leaky, ""),
     "RNN": (_recurrent, _CELL),
 }

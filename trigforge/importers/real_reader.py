@@ -13,12 +13,14 @@ from onnx.reference import ReferenceEvaluator
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.formulas import ATTRIBUTES, NOT_A_FORMULA, Chains
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import checked_input, label, refusing, standard_opset
 from trigforge.importers.onnx_nodes import check_nodes
 from trigforge.importers.onnx_rewrites import attributes_of, rewritten
-from trigforge.importers.real_draft import MAX_VALUES, Draft, check_size
+from trigforge.importers.real_draft import MAX_VALUES, Activation, Draft, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
+from trigforge.importers.real_images import ON_IMAGES
 from trigforge.importers.real_operators import COMPUTING, Call
 
 ENDINGS = ("Softmax", "LogSoftmax")
@@ -33,7 +35,8 @@ MOVING = {
     "Split": "axis num_outputs split",
     "Transpose": "perm",
 }
-OPERATORS = {kind: known for kind, (_, known) in COMPUTING.items()} | MOVING | dict.fromkeys(ENDINGS, "axis")
+_LAYERS = COMPUTING | ON_IMAGES
+OPERATORS = ATTRIBUTES | {kind: known for kind, (_, known) in _LAYERS.items()} | MOVING | dict.fromkeys(ENDINGS, "axis")
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
     """`layout` gives the flat index of the input at each position and channel."""
     graph, gatherer = source.proto.graph, Gatherer(layout, stream=stream)
     x = np.empty(layout.size, ELEMENT)
-    x[layout] = gatherer.elements(INPUT)
+    x[layout.reshape(-1, layout.shape[-1])] = gatherer.elements(INPUT)
     result, ending = graph.output[0].name, None
     with refusing(f"{source.name} is not a whole, valid ONNX model"):
         values = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
@@ -104,7 +107,7 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
         for node in reversed(graph.node):
             if node.op_type == "Identity" and node.output[0] == result:
                 result = node.input[0]
-    last, total = result, 0
+    last, total, chains = result, 0, Chains({*COMPUTING, "Square"} - {"PRelu"})
     for node in graph.node:
         gatherer.draft.origin = label(node)
         with refusing(f"{source.name}: cannot read {label(node)}"):
@@ -114,7 +117,11 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
             total += sum(value.size for value in operands if value is not None)
             check_size(total, f"What the nodes of {source.name} read in one inference", MAX_TOTAL)
             call = Call(node.op_type, operands, attributes_of(node), gatherer, endless)
-            if node.op_type in ENDINGS and call.is_live(0):
+            constants = {name: values[name] for name in node.input if name and values[name].dtype != ELEMENT}
+            ranks = [value.ndim for value in operands if value is not None and value.dtype == ELEMENT]
+            if ranks and (formula := chains.table_for(node, constants, ranks[0])):
+                outputs = [gatherer.activate(values[formula.argument], Activation(curve=formula))]
+            elif node.op_type in ENDINGS and call.is_live(0):
                 _check_ending(call, node.output[0] == last, standard_opset(source.proto))
                 result, ending, outputs = node.input[0], node.op_type, [call.live()]
             else:
@@ -150,11 +157,14 @@ def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[A
         check_size(extent(call.constant(len(operands) - 1).flat), f"The result of {label(node)}")
     if call.kind == "Shape" or not any(map(call.is_live, range(len(operands)))):
         return _evaluate(node, operands, opset)
-    if call.kind in COMPUTING:
-        if any(value is not None and not value.size for value in operands):
+    if call.kind in _LAYERS:
+        # Resize has operands that are left out by being empty.
+        if any(value is not None and not value.size for value in operands[: 1 if call.kind == "Resize" else None]):
             raise ValueError("one of its operands is empty")
-        y = COMPUTING[call.kind][0](call)
+        y = _LAYERS[call.kind][0](call)
         return list(y) if isinstance(y, tuple) else [y]
+    if call.kind not in MOVING:
+        raise ValueError(NOT_A_FORMULA)
 
     moved = [as_elements(value) for value in operands if value is not None] if call.kind == "Concat" else [call.live()]
     for index in range(len(moved), len(operands)):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from trigforge.golden.errors import RefusedError
+from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Vector, Window
 from trigforge.golden.nn.walk import INPUT, walk
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
@@ -37,6 +38,8 @@ def read_stream(
     """`length` is the window of a sliding model whose file leaves it open. The result agrees with onnxruntime."""
     source = checked(proto, name)
     reading, shape = _reading(source, length)
+    for part in (part for part in reading.draft.parts.values() if isinstance(part.op, Window2D | Reduce)):
+        raise RefusedError(f"{name} cannot run on a stream: {part.origin} pools, upsamples or works on an image.")
     samples, output = math.prod(shape), reading.draft.vectors[reading.output]
     if reading.ending or output.size != 1 or (np.diff(reading.output_index) != 1).any():
         raise RefusedError(

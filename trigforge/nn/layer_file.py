@@ -12,8 +12,9 @@ from msgspec import Meta
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, exact
 from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.images import Axis, Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Dense, Previous, Product, Sum, Vector, Window
-from trigforge.golden.nn.steps import Scale, Table, Thresholds
+from trigforge.golden.nn.steps import FullTable, Scale, Table, Thresholds
 from trigforge.golden.rounding import Overflow, Rounding
 from trigforge.kernel import Arrays
 from trigforge.limited_files import file_bytes
@@ -24,7 +25,8 @@ from trigforge.testbenches.nn.bench import row_size
 SUFFIX = ".layers"
 FORMAT, MAX_BYTES = 1, 1 << 24
 _KINDS = (Network, Layer, Vector, Format, Dense, Sum, Product, Concat, Window, Previous, Scale, Thresholds, Table)
-_MAKERS: dict[str, Any] = {kind.__name__: kind for kind in (*_KINDS, Rounding, Overflow)} | {
+_MORE_KINDS = (Axis, Window2D, Reduce, FullTable, Rounding, Overflow)
+_MAKERS: dict[str, Any] = {kind.__name__: kind for kind in (*_KINDS, *_MORE_KINDS)} | {
     "integers": lambda values: exact(values),
     "flags": lambda values: np.array(values, bool),
 }

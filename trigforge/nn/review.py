@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trigforge.golden.formats import Format
+from trigforge.golden.nn.images import Window2D
 from trigforge.golden.nn.operations import Concat, Vector, Window
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.plan import Folding, Plan, link_name, store_name
@@ -92,7 +93,7 @@ def _shape(vector: Vector) -> str:
 
 def _line_buffer(plan: Plan, folding: Folding) -> int | None:
     if not isinstance(op := folding.layer.op, Window):
-        return None
+        return plan.depths[store_name(folding.layer.name)] if isinstance(op, Window2D) else None
     return max(op.taps[-1], 0) - op.taps[0] + 1 if folding.at_once else plan.depths[store_name(folding.layer.name)]
 
 

@@ -24,8 +24,8 @@ from trigforge.nn.kernel import NetworkKernel, planned
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Count
 
-#: Widths are tried on this many of the calibration rows.
-TRIAL_ROWS = 1000
+#: Widths are tried on this many of the calibration rows, or on as few as give this many values in all the layers.
+TRIAL_ROWS, TRIAL_VALUES, LEAST_TRIAL_ROWS = 1000, 1 << 25, 2
 
 
 class TrainedSettings(FloatSettings, frozen=True, kw_only=True):
@@ -99,13 +99,14 @@ class TrainedModel(NetworkKernel):
         self.model = model = read_real(proto, path.name, settings.length or _length(proto, inputs))
         real = model.network
         check_weights(sum(layer.op.weights.size for layer in real.layers if isinstance(layer.op, RealDense)))
+        tried = min(max(TRIAL_VALUES // real.row_values, LEAST_TRIAL_ROWS), TRIAL_ROWS)
         if inputs is None:
-            trial = self._normal(TRIAL_ROWS, seed=0)
-            pieces: Iterable[Floats] = [trial]
+            trial = self._normal(tried, seed=0)
+            pieces: Iterable[Floats] = real.pieces(trial)
         else:
             rows = input_rows(inputs, model.input_shape)
-            trial = _entering(model, rows[:: -(-len(rows) // TRIAL_ROWS)])
-            pieces = (_entering(model, rows[start : start + TRIAL_ROWS]) for start in range(0, len(rows), TRIAL_ROWS))
+            trial = _entering(model, rows[:: -(-len(rows) // tried)])
+            pieces = (_entering(model, piece) for piece in real.pieces(rows))
         ranges = measure_ranges(real, ((piece, {}) for piece in pieces))
         self.calibration = Calibration(real, ranges, trial, lambda y: _leaving(model, y))
         self.fixed = self.calibration.choose(settings)

@@ -3,12 +3,13 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.harness import compiled, hardware_outputs, one_layer, signed, uniform
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Layer, Network
+from trigforge.golden.nn.images import Window2D
 from trigforge.golden.nn.operations import Dense, Sum, Vector
 from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.nn.network import NetworkCircuit
@@ -41,6 +42,8 @@ def test_any_ii_is_met_and_no_fifo_could_be_smaller(data):
     ii = data.draw(targets(network))
     plan = plan_network(network, ii)
     assert plan.ii <= ii
+    # Those of a network on images are sized without a search.
+    assume(not any(isinstance(layer.op, Window2D) for layer in network.layers))
     for name, depth in plan.depths.items():
         if depth > 1:
             assert not simulate(network, plan.foldings, plan.depths | {name: depth - 1}).timetable(

@@ -31,6 +31,30 @@ def models(keras):
         layers.SimpleRNN(3, activation="linear"),
     ]
     yield "cells", keras.Sequential([keras.Input((7, 2)), *cells])
+    x = keras.Input((9, 7, 2))
+    y = layers.Conv2D(3, (2, 3), padding="same", activation="elu")(layers.Rescaling(0.5, -0.25)(x))
+    skip = layers.SpatialDropout2D(0.2)(layers.BatchNormalization()(y))
+    y = layers.Conv2D(4, 3, strides=(2, 1), padding="same", use_bias=False)(skip)
+    y = layers.MaxPooling2D((3, 2), (1, 2), "same")(layers.LeakyReLU(0.15)(y))
+    y = layers.Cropping2D(((1, 0), (0, 1)))(layers.UpSampling2D()(layers.DepthwiseConv2D(2, padding="same")(y)))
+    y = layers.Conv2D(3, 2, dilation_rate=(2, 1), activation="gelu")(layers.ZeroPadding2D(((2, 0), (0, 1)))(y))
+    y = layers.Concatenate()([layers.Average()([y, skip]), x])
+    y = layers.SeparableConv2D(3, 2, depth_multiplier=2, activation="swish")(layers.AveragePooling2D(2, 2, "same")(y))
+    y = layers.Conv2DTranspose(2, (3, 2), strides=2, padding="same")(layers.PReLU(shared_axes=[1, 2])(y))
+    y = layers.Conv2DTranspose(2, (2, 3), strides=(3, 2))(layers.ReLU(4.0, 0.1, 0.3)(layers.MaxPooling2D(3)(y)))
+    ends = [layers.GlobalAveragePooling2D()(y), layers.GlobalMaxPooling2D()(y), layers.Flatten()(y)]
+    yield "images", keras.Model(x, layers.Dense(3)(layers.Concatenate()(ends)))
+    pooled = [
+        layers.Conv1D(3, 2, activation="selu"),
+        layers.MaxPooling1D(3, 2, "same"),
+        layers.UpSampling1D(3),
+        layers.SeparableConv1D(2, 3, activation="softplus"),
+        layers.AveragePooling1D(4, 3, "same"),
+        layers.Conv1DTranspose(2, 4, strides=2, padding="same", activation="mish"),
+        layers.ELU(0.7),
+        layers.GlobalAveragePooling1D(),
+    ]
+    yield "pooled", keras.Sequential([keras.Input((11, 2)), *pooled])
 
 
 def main(module):

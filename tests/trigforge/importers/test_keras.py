@@ -76,21 +76,21 @@ def test_the_older_sequential_form_has_no_input_layer(tmp_path):
 def test_one_message_names_every_layer_and_option_that_is_not_read(saved):
     def change(layers):
         layers["Activation"]["class_name"] = "Lambda"
-        layers["Conv1D"]["config"].update(data_format="channels_first", activation="elu")
+        layers["Conv1D"]["config"].update(data_format="channels_first", activation="sparsemax")
         layers["LSTM"]["config"].update(go_backwards=True)
         layers["GRU"]["config"].update(novelty=1)
         layers["SimpleRNN"].update(module="mine")
 
     with pytest.raises(RefusedError) as refusal:
         open_model(edited(saved, "cells", change))
-    for words in ("Lambda", "'channels_first' and activation='elu'", "go_backwards=True", "novelty=1", "'mine'"):
+    for words in ("Lambda", "'channels_first' and activation='sparsemax'", "go_backwards=True", "novelty=1", "'mine'"):
         assert words in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda layers: layers["ReLU"]["config"].update(negative_slope=0.1), "negative_slope=0.1"),
+        (lambda layers: layers["ReLU"]["config"].update(negative_slope="0.1"), "negative_slope='0.1'"),
         (lambda layers: layers["Dense"]["config"].update(dtype="int8_from_float32"), "dtype="),
         (lambda layers: layers["Dense"]["config"].update(units=4), "takes weights of any x 4, and the file has 8 x 3"),
         (lambda layers: layers["Dense"]["config"].update(units="3"), "with units='3'"),

@@ -230,14 +230,13 @@ def steps(kind, *more, **attributes):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: Model(4).linear(4, 4).op("Sin", name="a").linear(4, 4).op("Erf", name="b"), "Sin 'a', Erf 'b'"),
-        (lambda: softsign_spelled_out(2), "not supported: Abs"),
+        (lambda: Model(4).linear(4, 4).op("Tan", name="a").linear(4, 4).op("Asin", name="b"), "Tan 'a', Asin 'b'"),
         (lambda: Model(4).op("Relu", alpha=0.1), "attribute 'alpha'"),
         (lambda: Model(4).op("Softmax").linear(4, 2), "must come last"),
         (lambda: Model(4, 2).op("Softmax"), "all the outputs"),
         (lambda: Model(4).op("Div", [1, 0, 1, 1]), "not finite"),
         (lambda: Model(2).op("MatMul", [[1], [np.nan]]), "not finite"),
-        (lambda: Model(4).op("Div", "x"), "must be a constant"),
+        (lambda: Model(4).linear(4, 4).op("Div", "x"), "must be a constant"),
         (lambda: Model(4).linear(3, 2), "weights for 3 inputs, and gets 4"),
         (lambda: Model(4).op("Max", [1, 2, 3, 4]), "one constant"),
         (lambda: Model(4).op("Cast", to=onnx.TensorProto.INT32), "its to must be"),
@@ -245,7 +244,7 @@ def steps(kind, *more, **attributes):
         (lambda: Model(4).op("Add", "nothing"), "'nothing'"),
         (lambda: Model(1, 4).op("Pad", ints(0, 0, 1, 0, 0, 0), mode="reflect"), "mode"),
         (lambda: Model(1, 4).op("Pad", ints(0, 0, 1, 0, 0, 0), 1.0), "zeros"),
-        (lambda: Model(1, 4, 4).op("Conv", np.ones((1, 1, 2, 2))), "one dimension"),
+        (lambda: Model(1, 4, 4, 4).op("Conv", np.ones((1, 1, 2, 2, 2))), "one sequence or image"),
         (lambda: Model(1, 4).conv(1, 1, 5), "spans 5 positions"),
         (lambda: Model(1, 4).conv(1, 1, 2, kernel_shape=[3]), "kernel_shape"),
         (lambda: Model(3, 4).conv(3, 3, 2).op("Transpose", perm=[0, 2, 1]).conv(3, 1, 2), "Conv_2.*mixes positions"),
@@ -309,5 +308,5 @@ def test_other_peoples_models(name, layers, outside_data):
 
 
 def test_a_graph_network_is_refused(outside_data):
-    with pytest.raises(RefusedError, match=r"not supported: ReduceMean .*, Pow "):
+    with pytest.raises(RefusedError, match=r"not supported: ScatterElements .*, ScatterElements "):
         read_real(open_model(outside_data / "onnx/exatrkx-gnn.onnx"), "gnn")

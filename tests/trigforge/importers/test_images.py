@@ -1,0 +1,197 @@
+"""Convolutional models, each as floats against onnxruntime and with quantisers against qonnx's executor."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import trigforge
+from tests.onnx_models import execute
+from tests.trigforge.importers.models import Model, ints, kinds, predict, rows, runtime
+from trigforge import RefusedError
+from trigforge.importers.real_models import read_real
+from trigforge.importers.streaming import read_stream
+
+
+class Net(Model):
+    """If it is `quantised`, it has quantisers on its input and its weights, and wherever it is told to `settle`."""
+
+    def __init__(self, quantised, *shape, opset=13, **entry):
+        super().__init__(*shape, opset=opset, batch=1)
+        self.quantised = quantised
+        self.settle(**entry)
+
+    def settle(self, scale=2**-4, bits=7, **options):
+        return self.quant(scale, bits, **options) if self.quantised else self
+
+    def kernel(self, *shape, scale=2**-4):
+        values = self.random(*shape) * 0.6
+        return self.weights(values, scale, 5) if self.quantised else values
+
+    def conv(self, inputs, outputs, *size, kind="Conv", scale=2**-4, **attributes):
+        groups = attributes.get("group", 1)
+        shape = (outputs, inputs // groups) if kind == "Conv" else (inputs, outputs // groups)
+        return self.op(kind, self.kernel(*shape, *size, scale=scale), self.random(outputs), **attributes)
+
+    def head(self, inputs):
+        return self.op("Flatten").op("MatMul", self.kernel(inputs, 3))
+
+
+def residual(q):
+    scales = np.array([0.03, 0.05, 0.07]).reshape(3, 1, 1)
+    skip = (net := Net(q, 2, 5, 4)).conv(2, 3, 3, 3, pads=[1] * 4).op("Relu").settle(scales, 6, signed=0).last
+    net.conv(3, 3, 3, 1, pads=[1, 0, 1, 0], scale=scales[::-1, None]).settle(scales[::-1] * 1.5)
+    return net.op("Add", skip).op("Relu").settle().op("GlobalAveragePool").head(3)
+
+
+def u_net(q):
+    skip = (net := Net(q, 1, 6, 4)).conv(1, 2, 3, 3, auto_pad="SAME_UPPER").op("Relu").settle().last
+    net.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2]).conv(2, 3, 1, 1).op("Relu").settle(2**-3)
+    net.op(
+        "Resize", "", [1, 1, 2, 2], mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )
+    return net.op("Concat", skip, axis=1).conv(5, 1, 2, 2, auto_pad="SAME_LOWER").op("Sigmoid")
+
+
+def channels_last(q):
+    first, last = {"perm": [0, 3, 1, 2]}, {"perm": [0, 2, 3, 1]}
+    net = Net(q, 5, 6, 2).op("Pad", ints(0, 1, 0, 0, 0, 2, 1, 0)).op("Transpose", **first).conv(2, 3, 3, 2)
+    net.op("Transpose", **last).op("Mul", [1, -2, 0.5]).op("Add", [0.5, 0, -1]).op("Relu").settle()
+    net.op("Transpose", **first).op("MaxPool", kernel_shape=[2, 3], strides=[2, 3]).op("Transpose", **last)
+    return net.op("Dropout").op("Reshape", ints(1, -1)).head(18).op("Softmax")
+
+
+def gated(net, *chain):
+    """x times a function of x."""
+    x = net.last
+    for kind, *operands in chain:
+        net.op(kind, *operands)
+    return net.op("Mul", x)
+
+
+def start(q, **options):
+    return Net(q, 2, 7, 5, **options).conv(2, 3, 2, 2)
+
+
+def pooled(kind, **attributes):
+    return lambda q: start(q).settle().op(kind, **attributes).settle(2**-5, 9)
+
+
+GELU = ("Div", 2**0.5), ("Erf",), ("Add", 1.0), ("Mul", 0.5)
+MODELS = {
+    "residual": residual,
+    "u-net": u_net,
+    "channels last": channels_last,
+    "stride and dilation": lambda q: Net(q, 2, 9, 8).conv(
+        2, 3, 2, 3, strides=[3, 2], dilations=[2, 1], pads=[2, 0, 1, 3]
+    ),
+    "same with a stride": lambda q: Net(q, 2, 7, 6).conv(2, 3, 4, 3, strides=[2, 2], auto_pad="SAME_LOWER").head(36),
+    "flat input": lambda q: Net(q, 24).op("Reshape", ints(1, 2, 3, 4)).conv(2, 3, 2, 2).settle().head(18),
+    "sequence": lambda q: Net(q, 2, 9).conv(2, 3, 3, pads=[2, 0]).op("MaxPool", kernel_shape=[2], strides=[2]).head(12),
+    "groups": lambda q: Net(q, 4, 4, 3).conv(4, 6, 2, 2, group=2).settle().conv(6, 6, 3, 1, group=6),
+    "zero point": lambda q: Net(q, 2, 4, 3, zero=5).conv(2, 2, 3, 3, pads=[1] * 4),
+    "bipolar": lambda q: start(q).settle(0.5, 1).conv(3, 2, 3, 3, pads=[1] * 4),
+    "norm before padding": lambda q: start(q).op("Relu").settle().norm(3).conv(3, 2, 2, 2, pads=[1] * 4),
+    "norm before pooling": lambda q: start(q).norm(3).op("Relu").op("MaxPool", kernel_shape=[2, 2]).settle(),
+    "norm between": lambda q: start(q).op("Relu").settle().norm(3).op("MaxPool", kernel_shape=[3, 2]).settle(),
+    "norm after flatten": lambda q: start(q).settle().op("Flatten").norm(72).op("Relu").settle().head(72),
+    "zeros into a maximum": lambda q: (
+        start(q).op("Pad", ints(0, 0, 1, 1, 0, 0, 1, 0)).op("MaxPool", kernel_shape=[2, 2])
+    ),
+    "padded maximum": pooled("MaxPool", kernel_shape=[3, 3], strides=[2, 1], pads=[1, 1, 1, 0], dilations=[1, 2]),
+    "maximum rounded up": pooled("MaxPool", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+    "average": pooled("AveragePool", kernel_shape=[3, 2], strides=[3, 2]),
+    "average of pixels": pooled("AveragePool", kernel_shape=[3, 3], auto_pad="SAME_UPPER"),
+    "average of padding": pooled("AveragePool", kernel_shape=[3, 2], pads=[1] * 4, count_include_pad=1),
+    "average rounded up": pooled("AveragePool", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+    "global maximum": pooled("GlobalMaxPool"),
+    "mean": pooled("ReduceMean", axes=[-1, -2], keepdims=0),
+    "sizes": lambda q: start(q).op("Resize", "", "", ints(1, 3, 18, 8)).settle(),
+    "upsample": lambda q: start(q, opset=9).op("Upsample", [1, 1, 1, 3]).op("Relu").settle(),
+    "transposed": lambda q: Net(q, 4, 3, 2).conv(
+        4, 2, 3, 2, kind="ConvTranspose", strides=[2, 3], pads=[1, 0, 1, 1], output_padding=[1, 0], group=2
+    ),
+    **{
+        kind: lambda q, kind=kind: start(q, opset=14).norm(3).op(kind).settle().conv(3, 2, 1, 2)
+        for kind in ("Elu", "Selu", "Celu", "LeakyRelu", "Softplus", "HardSigmoid", "HardSwish", "Tanh", "Abs")
+    },
+    "gelu": lambda q: gated(start(q), *GELU).settle(2**-6, 8),
+    "swish of codes": lambda q: gated(start(q).settle(), ("Sigmoid",)).settle(2**-5),
+    "function, pooling, norm": lambda q: start(q).norm(3).op("Elu").op("MaxPool", kernel_shape=[2, 2]).norm(3).settle(),
+    "quantised sigmoid": lambda q: start(q).op("Sigmoid").settle(2**-8, 8, signed=0),
+    "last function": lambda q: start(q).op("Mul", 0.5).op("Tanh").op("Flatten"),
+    "slopes": lambda q: start(q).op("PRelu", np.array([0.25, -0.5, 0.1]).reshape(3, 1, 1)).settle(),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_float_model_equals_onnxruntime(name):
+    net = MODELS[name](False)
+    x = rows(3, *net.shape[1:])
+    np.testing.assert_allclose(predict(read_real(net.proto(), name), x), runtime(net.proto(), x), atol=2e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_quantised_model_equals_the_executor(name, tmp_path):
+    net = MODELS[name](True)
+    path, x = net.save(tmp_path / "model.onnx"), rows(3, *net.shape[1:])
+    y, wanted = trigforge.load(path).predict({"x": x})["y"], execute(path, x)
+    assert y.shape == wanted.shape and np.ptp(wanted) > 0.1
+    # Where float32 lands on the other side of a tie, an average can be one step off.
+    assert np.mean(np.abs(y - wanted) > 2e-5) <= 0.05 * name.startswith(("average", "mean"))
+
+
+@pytest.mark.parametrize(("name", "quantised"), [("residual", True), ("gelu", True), ("u-net", False), ("Elu", False)])
+def test_from_file_to_verdict(name, quantised, tmp_path):
+    net, path = MODELS[name](quantised), tmp_path / "model.onnx"
+    net.save(path) if quantised else onnx.save(net.proto(), path)
+    result = trigforge.simulate(path, {"x": rows(12, *net.shape[1:])})
+    facts = result.review.facts["source_model"]
+    assert result.passed and (facts["agree"] >= 11 if quantised else facts["within_budget"])
+
+
+def test_padding_norm_and_a_chain_of_operators_cost_no_layer_of_their_own():
+    net = gated(Net(False, 2, 5, 4).op("Pad", ints(0, 0, 1, 2, 0, 0, 0, 1)).conv(2, 3, 2, 2).norm(3), *GELU)
+    assert kinds(read_real(net.proto(), "net").network) == ["window", "dense"]
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda q: start(q).op("Resize", "", [1, 1, 2, 2], mode="linear"), "Resize.*not 'linear'"),
+        (lambda q: start(q).op("Resize", "", [1, 1, 1.5, 2]), "Resize.*whole number"),
+        (lambda q: start(q).op("Pad", ints(0, 0, 1, 1, 0, 0, 1, 1), mode="reflect"), "Pad"),
+        (lambda q: start(q).op("LRN", size=3).op("LpPool", kernel_shape=[2, 2]), "not supported: LRN .*, LpPool"),
+        (lambda q: Net(q, 1, 3, 3, 3).conv(1, 2, 2, 2, 2), "Conv.*one sequence or"),
+        (lambda q: start(q).op("Transpose", perm=[0, 2, 1, 3]).conv(6, 1, 2, 2), "Conv.*mixes positions"),
+        (lambda q: start(q).op("ReduceMean", axes=[1]), "ReduceMean"),
+        (lambda q: start(q).op("Pow", np.array([1.0, 2, 3]).reshape(3, 1, 1)), "Pow.*(single numbers|first input)"),
+        (lambda q: start(q).op("Softmax", axis=1), "Softmax.*all the outputs"),
+        (lambda q: start(q).op("Resize", "", [1, 1, 1000, 1000]), "the limit is"),
+    ],
+)
+def test_what_is_not_read_is_refused(make, words, quantised, tmp_path):
+    net, path = make(quantised), tmp_path / "model.onnx"
+    net.save(path) if quantised else onnx.save(net.proto(), path)
+    with pytest.raises(RefusedError, match=words):
+        trigforge.load(path)
+
+
+def test_a_function_needs_a_quantiser_before_the_next_layer(tmp_path):
+    with pytest.raises(RefusedError, match=r"Conv.*no quantiser: Elu"):
+        trigforge.load(start(True).op("Elu").conv(3, 1, 1, 1).save(tmp_path / "model.onnx"))
+
+
+def test_pooling_cannot_run_on_a_stream():
+    with pytest.raises(RefusedError, match=r"cannot run on a stream: MaxPool"):
+        read_stream(Net(False, 1, 8).op("MaxPool", kernel_shape=[2]).proto(), "net")
+
+
+def test_a_published_digit_classifier_gives_its_reference_class(outside_data):
+    x, y = (
+        numpy_helper.to_array(onnx.load_tensor(outside_data / f"onnx/mnist-conv-{end}put.pb")) for end in ("in", "out")
+    )
+    result = trigforge.simulate(outside_data / "onnx/mnist-conv.onnx", {"x": x})
+    assert result.passed and result.outputs["y"].argmax() == y.argmax()
+    assert np.abs(result.outputs["y"] - y).max() < 0.03 * y.std()

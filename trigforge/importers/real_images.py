@@ -1,0 +1,111 @@
+"""The operators of float models on images: convolutions, pooling and resizing."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from trigforge.golden.formats import Ints
+from trigforge.importers import onnx_windows
+from trigforge.importers.onnx_windows import Pooling
+from trigforge.importers.real_draft import check_size
+from trigforge.importers.real_elements import Elements, Gathered, affine
+from trigforge.importers.real_graph import RealDense
+from trigforge.importers.real_operators import COMPUTING, Call
+
+
+def _gathered(call: Call, x: Elements) -> Gathered:
+    """Of one inference with the channels first."""
+    call.gatherer.has_images |= sum(size > 1 for size in x.shape[2:]) > 1
+    return call.gatherer.gather(x.reshape(x.shape[1], -1).T, x.shape[-1])
+
+
+def _margins(x: Elements) -> Ints:
+    """For each axis of an image, the zeros that a Pad node has put before it and after it."""
+    used = ((x["source"] > 0) | (x["offset"] != 0)).any(axis=(0, 1))
+    lines = [np.moveaxis(used, axis, 0).reshape(size, -1).any(axis=1) for axis, size in enumerate(used.shape)]
+    return np.array([[line.argmax(), line[::-1].argmax()] for line in lines])
+
+
+def _convolution(call: Call) -> Elements | tuple[Elements, ...]:
+    x, kernel, gatherer = call.live(), call.constant(1), call.gatherer
+    if call.kind == "Conv" and not _in_two_dimensions(call):
+        return COMPUTING["Conv"][0](call)
+    margins = _margins(x) if call.kind == "Conv" else None
+    read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
+    if margins is not None:
+        x = x[..., margins[0, 0] : x.shape[2] - margins[0, 1], margins[1, 0] : x.shape[3] - margins[1, 1]]
+    if (bias := call.constant(2, np.zeros(len(read.weights)))).shape != read.weights.shape[:1]:
+        raise ValueError(f"it has {len(read.weights)} outputs, and a bias of the shape {bias.shape}")
+    pixels = _gathered(call, x)
+    if pixels.offset.any() and any(each.rows.padded or each.columns.padded or each.spread for each in read.windows):
+        # The padding has no offset, so that cannot go into the bias.
+        pixels = gatherer.plain(pixels)
+    for window in read.windows:
+        columns = np.add.outer(pixels.size * np.arange(window.taps), pixels.columns).ravel()
+        gain, offset = np.tile([pixels.gain, pixels.offset], window.taps)
+        pixels = Gathered(gatherer.draft.add(window, pixels.part), pixels.size * window.taps, columns, gain, offset)
+    y = gatherer.elements(gatherer.draft.add(RealDense(*pixels.absorb(read.weights, bias)), pixels.part))
+    return y.T.reshape(1, -1, *read.sizes)
+
+
+def _in_two_dimensions(call: Call) -> bool:
+    """An image that is one pixel high is a sequence, whose convolution can also run on a stream."""
+    x, kernel, pads = call.live(), call.constant(1), call.attributes.get("pads", [0] * 4)
+    if (x.ndim, kernel.ndim, len(pads)) != (4, 4, 4):
+        return False
+    return all(x.shape[2 + axis] * kernel.shape[2 + axis] > 1 or any(pads[axis::2]) for axis in (0, 1))
+
+
+def _pooled(call: Call, x: Elements, pooling: Pooling) -> Elements:
+    pixels, gatherer, reduction = _gathered(call, x), call.gatherer, pooling.reduction
+    if reduction.kind == "max":
+        commutes = bool((pixels.gain >= 0).all())
+    else:
+        # An offset would have to be left out of the padding.
+        axes = [getattr(pooling.window, key, None) for key in ("rows", "columns")]
+        commutes = not (pixels.offset.any() and any(axis and axis.padded for axis in axes))
+    pixels = pixels if commutes else gatherer.plain(pixels)
+    if reduction.kind == "sum":
+        pixels = replace(pixels, offset=pixels.offset * reduction.taps)
+    y = gatherer.elements(gatherer.draft.add(reduction, gatherer.draft.add(pooling.window, pixels.part)))
+    y = affine(y[:, pixels.columns], pixels.gain * float(pooling.unit), pixels.offset * float(pooling.unit))
+    return y.T.reshape(1, -1, *pooling.sizes)
+
+
+def _pool(call: Call) -> Elements:
+    return _pooled(call, call.live(), onnx_windows.pooling(call.kind, call.attributes, call.live().shape))
+
+
+def _reduce(call: Call) -> Elements:
+    x = call.live()
+    axes = onnx_windows.reduced_axes(call.attributes, None if call.operand(1) is None else call.constant(1), x.ndim)
+    sizes = [x.shape[axis] for axis in axes]
+    image = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(1, -1, *sizes)
+    y = _pooled(call, image, onnx_windows.whole_pooling(call.kind, sizes))
+    y = y.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    return y if call.attributes.get("keepdims", 1) else y.squeeze(tuple(axes))
+
+
+def _resize(call: Call) -> Elements:
+    """It only moves elements. The window is made when a layer reads them."""
+    x = call.live()
+    operands = [None if value is None else call.constant(index) for index, value in enumerate(call.operands[1:], 1)]
+    axes = onnx_windows.resized_axes(call.attributes, x.shape, operands)
+    check_size(math.prod(axis.positions for axis in axes), "A tensor")
+    call.gatherer.has_images |= x.ndim > 3
+    return x[np.ix_(*(axis.starts.repeat(axis.repeat) for axis in axes))]
+
+
+#: As `COMPUTING`, whose Conv this one hands the sequences to.
+ON_IMAGES: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], str]] = {
+    kind: (function, known)
+    for function, kinds in (
+        (_convolution, onnx_windows.CONVOLUTIONS),
+        (_pool, onnx_windows.POOLS),
+        (_reduce, onnx_windows.REDUCTIONS),
+        (_resize, onnx_windows.RESIZES),
+    )
+    for kind, known in kinds.items()
+}

@@ -67,6 +67,25 @@ CATALOGUE = {
         "Hits to edges: that MLP streaming into the radius search",
         small={"shape": "3-6-2", "capacity": 40, "lanes": 2, "axes": 2, "cell_bits": 2},
     ),
+    "interaction": Entry(
+        "trigforge.tracking.interaction:Interaction",
+        "An interaction network that scores the edges of a graph",
+        small={
+            "random_width": 2,
+            "edge_input": "ends",
+            "steps": 2,
+            "aggregation": "max",
+            "lanes": 2,
+            "capacity": 21,
+            "edge_capacity": 45,
+            "score_bits": 5,
+        },
+    ),
+    "edge-filter": Entry(
+        "trigforge.tracking.edge_filter:EdgeFilter",
+        "Keeps the edges that an MLP on their two nodes scores above a cut (random weights)",
+        small={"random_width": 3, "lanes": 2, "capacity": 45, "outward": True, "score_bits": 6},
+    ),
     "walkthrough": Entry(
         "trigforge.tracking.walkthrough:Walkthrough",
         "Tracks from scored edges and their components",
@@ -87,6 +106,8 @@ CATALOGUE = {
         "Hits to edges, from a table of connected modules with geometric cuts",
         small={"capacity": 60, "lanes": 2, "modules": 60, "connections": 100},
     ),
+    "tracking": Entry("trigforge.tracking.tracking:Tracking", "Hits to tracks: the whole GNN chain"),
+    "regions": Entry("trigforge.tracking.regions:Regions", "The same in overlapping eta-phi regions"),
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
     ),

@@ -1,0 +1,96 @@
+"""The chain and its regions, on the small event that ships with the package."""
+
+import csv
+import gzip
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import trigforge
+from training.tracking.evaluation import counts
+from trigforge.cli import app
+from trigforge.devices import DEVICES
+from trigforge.tracking.event_arrays import read_event_arrays
+from trigforge.tracking.hits import SAMPLE_EVENT
+
+load = cache(trigforge.load)
+EVENT = read_event_arrays(SAMPLE_EVENT)
+
+
+def tracks(outputs):
+    return {frozenset(outputs["hit_id"][outputs["track_id"] == number]) for number in set(outputs["track_id"])}
+
+
+def rewritten(path, change):
+    """The small event's hits, with `change` done to the rows of its table, the header first."""
+    with gzip.open(SAMPLE_EVENT, "rt") as source, (gzip.open if path.suffix == ".gz" else open)(path, "wt") as file:
+        csv.writer(file).writerows(change(list(csv.reader(source))))
+    return path
+
+
+def test_the_command_writes_tracks_their_figures_and_each_stage(tmp_path):
+    done = CliRunner().invoke(app, ["sim", "tracking", "--input", str(SAMPLE_EVENT), "--out", str(tmp_path)])
+    assert done.exit_code == 0, done.output
+    (entry,) = json.loads((tmp_path / "report.json").read_text())["designs"]
+    assert list(entry["stages"]) == ["embedding", "radius", "filter", "interaction", "components", "walkthrough"]
+    assert entry["cycles"] == sum(stage["cycles"] for stage in entry["stages"].values())
+    assert entry["efficiency"] > 0.85 and entry["fake_rate"] < 0.05
+
+    outputs = np.load(tmp_path / "tracking" / "outputs.npz")
+    table = np.loadtxt(tmp_path / "tracking" / "submission.csv", int, delimiter=",", skiprows=1)
+    assert table[:, 1].tolist() == sorted(EVENT["hit_id"])
+    assert tracks({"hit_id": table[table[:, 2] > 0, 1], "track_id": table[table[:, 2] > 0, 2]}) == tracks(outputs)
+    page = (tmp_path / "report.html").read_text()
+    assert all(words in page for words in ("(bottleneck)", "Fake rate against pT", "The event from the side"))
+
+
+def test_the_chain_is_estimated_to_fit_its_device():
+    assert max(DEVICES["u280"].shares(load("tracking").body.estimate()).values()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("reversed.csv", lambda rows: [row[::-1] for row in rows]),
+        ("capitals.csv.gz", lambda rows: [[word.upper() for word in rows[0]], *rows[1:]]),
+        ("upside-down.csv", lambda rows: [rows[0], *rows[:0:-1]]),
+    ],
+)
+def test_the_layout_of_the_file_changes_no_track(name, change, tmp_path):
+    plain, other = (load("tracking").predict(path) for path in (SAMPLE_EVENT, rewritten(tmp_path / name, change)))
+    assert len(plain["hit_id"]) > 100 and all(np.array_equal(plain[key], other[key]) for key in plain)
+
+
+def test_a_missing_column_is_named(tmp_path):
+    file = rewritten(tmp_path / "hits.csv", lambda rows: [row[:3] + row[4:] for row in rows])
+    with pytest.raises(trigforge.RefusedError, match="column 'z'"):
+        load("tracking").predict(file)
+
+
+def test_too_many_hits_are_refused():
+    with pytest.raises(trigforge.RefusedError, match="163,841 hits, and the capacity is 163,840"):
+        load("tracking").predict(dict.fromkeys("xyz", np.ones(163_841)))
+
+
+def test_no_hits_give_no_tracks():
+    for name in ("tracking", "regions"):
+        assert load(name).predict(dict.fromkeys("xyz", np.ones(0)))["hit_id"].size == 0
+
+
+def test_the_float_networks_and_the_module_map_find_as_many():
+    found = counts(load("tracking").body, EVENT)["found"]
+    assert found > 10
+    assert abs(counts(load("tracking").body, EVENT, in_float=True)["found"] - found) <= 1
+    assert abs(counts(load("tracking", graph="module-map").body, EVENT)["found"] - found) <= 1
+
+
+def test_regions_find_each_target_once_on_any_number_of_workers():
+    design = trigforge.load("regions", SAMPLE_EVENT, eta_regions=6, phi_regions=6)
+    alone, shared = (trigforge.simulate(design, jobs=jobs) for jobs in (1, 2))
+    assert shared.passed and shared.run.digest == alone.run.digest
+    facts = shared.review.facts
+    assert facts["stages"]["interaction"]["runs"] == 36 and facts["duplicates"] == 0
+    assert facts["found"] >= counts(load("tracking").body, EVENT)["found"]

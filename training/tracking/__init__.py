@@ -1,0 +1,1 @@
+"""Trains the edge filter and the interaction network of the tracking chain."""

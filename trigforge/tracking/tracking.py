@@ -1,0 +1,143 @@
+"""The catalogue design `tracking`: from an event's hits to its tracks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from trigforge.chain import Chain, ChainSettings, Stages, make_stage
+from trigforge.golden.errors import RefusedError
+from trigforge.kernel import Arrays, Kernel, Review
+from trigforge.settings import Count
+from trigforge.tracking.components import Components
+from trigforge.tracking.edge_filter import EdgeFilter
+from trigforge.tracking.embedding import UnrolledEmbedding
+from trigforge.tracking.embedding_inputs import features
+from trigforge.tracking.event import Event
+from trigforge.tracking.event_arrays import as_event, event_arrays, read_event_arrays
+from trigforge.tracking.hits import SAMPLE_EVENT
+from trigforge.tracking.interaction import Interaction
+from trigforge.tracking.module_map import ModuleMap
+from trigforge.tracking.node_inputs import node_features, outwards
+from trigforge.tracking.radius import Radius
+from trigforge.tracking.track_report import review_tracks
+from trigforge.tracking.walkthrough import Walkthrough
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+WEIGHTS = Path(__file__).parent / "weights"
+#: The MLPs of the interaction network, by the names of that kernel's settings.
+PARTS = ("node_encoder", "edge_encoder", "edge_model", "node_model", "classifier")
+SCORE_BITS = 10
+#: acorn's: an edge of a lower score joins no component.
+LOWEST_SCORE = 0.01
+
+
+class TrackingSettings(ChainSettings, frozen=True, kw_only=True):
+    graph: Literal["radius", "module-map"] = "radius"
+    #: The most hits in an event, and the most edges that may pass the filter.
+    capacity: Count = 163_840
+    edge_capacity: Count = 655_360
+    filter_cut: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    steps: Count = 6
+    min_hits: Count = 3
+    #: A folder like the one that the recipe writes, a QONNX file for the embedding, and a module map.
+    weights: str = str(WEIGHTS)
+    embedding: str | None = None
+    table: str | None = None
+    paths: ClassVar[tuple[str, ...]] = ("weights", "embedding", "table")
+
+
+class _Embedding(UnrolledEmbedding):
+    def remarks(self, rows: NDArray[Any]) -> Review:
+        """Asking the source model takes longer than the simulation, and the chain is judged by its tracks."""
+        return Review(None)
+
+
+class Tracking(Chain):
+    settings_type: ClassVar[type[ChainSettings]] = TrackingSettings
+
+    def __init__(self, settings: TrackingSettings, inputs: Arrays | None) -> None:
+        self.settings, stages, weights = settings, dict[str, Kernel](), Path(settings.weights)
+        nodes, scores = {"capacity": settings.capacity}, {"capacity": settings.capacity, "score_bits": SCORE_BITS}
+        if settings.graph == "module-map":
+            stages["module-map"] = make_stage(ModuleMap, settings, table=settings.table, **nodes)
+        else:
+            stages["embedding"] = embedding = make_stage(_Embedding, settings, model=settings.embedding)
+            stages["radius"] = make_stage(Radius, settings, **embedding.search_sizes, **nodes)
+        model, edges = str(weights / "filter.onnx"), {"edge_capacity": settings.edge_capacity}
+        stages["filter"] = make_stage(EdgeFilter, settings, model=model, outward=True, **scores)
+        network = {part: str(weights / f"{part}.onnx") for part in PARTS}
+        network |= {"aggregation": "max", "directions": "both"}
+        stages["interaction"] = make_stage(
+            Interaction, settings, steps=settings.steps, lanes=1, **network, **scores, **edges
+        )
+        stages["components"] = make_stage(Components, settings, **scores)
+        stages["walkthrough"] = make_stage(
+            Walkthrough, settings, min_hits=settings.min_hits, edge_capacity=-(-settings.edge_capacity // 4), **scores
+        )
+        self.stages = stages
+
+    @staticmethod
+    def read(path: Path) -> Arrays:
+        return read_event_arrays(path)
+
+    def flow(self, inputs: Arrays, run: Stages) -> Arrays:
+        event = as_event(inputs)
+        event = event.take(outwards(event))
+        tracks = self.piece(event_arrays(event), run)
+        return {"hit_id": event.hit_id[tracks["node"]], "track_id": tracks["track"].astype(np.int64) + 1}
+
+    def piece(self, inputs: Arrays, run: Stages) -> Arrays:
+        """The `node` and `track` of hits that are numbered outwards."""
+        event = as_event(inputs)
+        if len(event) > self.settings.capacity:
+            raise RefusedError(
+                f"There are {len(event):,} hits, and the capacity is {self.settings.capacity:,}. Raise that setting."
+            )
+        if not len(event):
+            return {"node": np.empty(0, np.int64), "track": np.empty(0, np.int64)}
+        x, pairs = node_features(event), self._pairs(event, run)
+        edge_index = run("filter", {"x": x, "edge_index": pairs, "cut": np.array(self.settings.filter_cut)})[
+            "edge_index"
+        ]
+        scores = run("interaction", {"x": x, "edge_index": edge_index})["scores"]
+        graph = {"edge_index": edge_index, "scores": scores, "n_nodes": np.array(len(event))}
+        labels = run("components", {**graph, "cut": np.array(LOWEST_SCORE)})["labels"]
+        return run("walkthrough", {**graph, "labels": labels})
+
+    def _pairs(self, event: Event, run: Stages) -> NDArray[Any]:
+        if self.settings.graph == "module-map":
+            return run("module-map", event_arrays(event))["edge_index"]
+        points = run("embedding", {"x": features(event)})["y"]
+        return run("radius", {"points": points.astype(np.int64)})["edge_index"]
+
+    def assess(self, inputs: Arrays, outputs: Arrays) -> Review:
+        return review_tracks(inputs, outputs)
+
+    def workload(self, seed: int) -> Arrays:
+        return self.read(SAMPLE_EVENT)
+
+    def corners(self) -> Mapping[str, Arrays]:
+        event = as_event(self.workload(0))
+        twice = event.take(np.arange(40).repeat(2))
+        return {
+            "one hit": event_arrays(event.take(np.arange(1))),
+            "each hit twice": {**event_arrays(twice), "hit_id": np.arange(80)},
+            "far outside the detector": {**event_arrays(twice), "hit_id": np.arange(80), "z": 1e6 * twice.z},
+        }
+
+    def stimuli(self) -> "SearchStrategy[Arrays]":
+        """Wedges of the small event."""
+        from hypothesis import strategies as st
+
+        event = as_event(self.workload(0))
+
+        def wedge(middle: float, hits: int) -> Arrays:
+            return event_arrays(event.take(np.argsort(abs(event.phi - middle))[:hits]))
+
+        return st.builds(wedge, st.floats(-3, 3), st.integers(1, 200))

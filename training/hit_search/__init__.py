@@ -1,0 +1,1 @@
+"""The recipe for the three networks of the hit search."""

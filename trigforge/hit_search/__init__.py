@@ -1,0 +1,1 @@
+"""The machine-learning hit search and its ambiguity resolution, as catalogue designs."""

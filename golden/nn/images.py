@@ -110,17 +110,17 @@ class Reduce(Plain):
     """For each channel, the greatest or the sum of the `taps` pixels that a window has put side by side."""
 
     taps: int
-    kind: Literal["max", "sum"]
+    mode: Literal["max", "sum"]
     #: If there are any, a factor for each position. They make up for the padding that an average leaves out.
     gains: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.taps < 1 or self.kind not in ("max", "sum"):
-            raise ValueError(f"A reduction is the max or the sum of 1 or more taps, not the {self.kind} of {self.taps}")
+        if self.taps < 1 or self.mode not in ("max", "sum"):
+            raise ValueError(f"A reduction is the max or the sum of 1 or more taps, not the {self.mode} of {self.taps}")
 
     def bare(self, x: Format) -> Format:
         """Of the result before its gain."""
-        return x if self.kind == "max" else x * Format(self.taps, self.taps)
+        return x if self.mode == "max" else x * Format(self.taps, self.taps)
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
         (x,) = inputs
@@ -134,5 +134,5 @@ class Reduce(Plain):
 
     def compute(self, values: Sequence[Values]) -> Values:
         x = values[0].reshape(*values[0].shape[:2], self.taps, -1)
-        y = x.max(axis=2) if self.kind == "max" else x.sum(axis=2, dtype=x.dtype)
+        y = x.max(axis=2) if self.mode == "max" else x.sum(axis=2, dtype=x.dtype)
         return y * np.array(self.gains).astype(x.dtype)[:, None] if self.gains else y

@@ -124,7 +124,7 @@ class ReduceFolding(Folding):
         """The reduction of one channel's values in a beat that is taken on cycle 0, from a register."""
         each = self.inputs[0].format
         terms = [p.at(Term(value, each, name=f"{name}_x{tap}"), 1) for tap, value in enumerate(values)]
-        if self.reduction.kind == "sum":
+        if self.reduction.mode == "sum":
             return p.held(total(p, f"{name}_sum", map(Addend, terms)))
         cost = adder_cost(each.width) + 2 * LUT
         while len(terms) > 1:

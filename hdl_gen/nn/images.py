@@ -197,7 +197,7 @@ class Reducer(Stage):
         for pe, share in enumerate(map(p.value, shares)):
             # The lane's channels go round, so the oldest is the one whose next tap has come.
             turns = [Signal(shape_of(folding.bare), name=f"pe{pe}_turn", reset_less=True) for _ in range(folding.rows)]
-            if folding.reduction.kind == "max":
+            if folding.reduction.mode == "max":
                 merged = Mux(starting | (share > turns[-1]), share, turns[-1])
             else:
                 merged = add(Mux(starting, 0, resized(turns[-1], width)), share, width=width)

@@ -73,7 +73,7 @@ class Images:
 
     def pool(self, x: Tensor, pooling: Pooling) -> Tensor:
         pixel, builder, (window, reduction) = self._pixel(x), self.builder, (pooling.window, pooling.reduction)
-        if reduction.kind == "max":
+        if reduction.mode == "max":
             pixel = self._rising(pixel)
             name = builder.moved(pixel, window, self.origin)
             return _image(pixel.rebased(Pending((name,), reduction, self.origin)), pooling.sizes)

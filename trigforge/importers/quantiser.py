@@ -116,7 +116,7 @@ def quantise(real: RealNetwork, ranges: Ranges, precision: Precision, *, loadabl
 
 def _moves(op: object) -> bool:
     """Whether it only passes on values that it is given, which keep their formats."""
-    return op.kind == "max" if isinstance(op, Reduce) else isinstance(op, Window | Window2D | Concat | Peak | Previous)
+    return op.mode == "max" if isinstance(op, Reduce) else isinstance(op, Window | Window2D | Concat | Peak | Previous)
 
 
 class _Quantiser:

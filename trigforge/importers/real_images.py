@@ -60,14 +60,14 @@ def _in_two_dimensions(call: Call) -> bool:
 
 def _pooled(call: Call, x: Elements, pooling: Pooling) -> Elements:
     pixels, gatherer, reduction = _gathered(call, x), call.gatherer, pooling.reduction
-    if reduction.kind == "max":
+    if reduction.mode == "max":
         commutes = bool((pixels.gain >= 0).all())
     else:
         # An offset would have to be left out of the padding.
         axes = [getattr(pooling.window, key, None) for key in ("rows", "columns")]
         commutes = not (pixels.offset.any() and any(axis and axis.padded for axis in axes))
     pixels = pixels if commutes else gatherer.plain(pixels)
-    if reduction.kind == "sum":
+    if reduction.mode == "sum":
         pixels = replace(pixels, offset=pixels.offset * reduction.taps)
     y = gatherer.elements(gatherer.draft.add(reduction, gatherer.draft.add(pooling.window, pixels.part)))
     y = affine(y[:, pixels.columns], pixels.gain * float(pooling.unit), pixels.offset * float(pooling.unit))

@@ -26,6 +26,8 @@ class EdgeFilterPlan:
     budget: int
     #: The cycles from one beat of edges to the next.
     ii: int = 1
+    #: Whether the copies of `x` stay in block RAM, however deep they are.
+    block_ram: bool = False
 
     def __post_init__(self) -> None:
         check_unrolled([self.spec.model], self.nodes.lanes, self.ii)
@@ -40,7 +42,7 @@ class EdgeFilterPlan:
 
     @cached_property
     def features(self) -> Store:
-        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes)
+        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes, block_ram=self.block_ram)
 
     @property
     def settings(self) -> dict[str, Setting]:

@@ -110,6 +110,8 @@ class Store(Part):
     banked: bool = False
     #: Whether it also gives the whole row that the word lies in.
     whole_row: bool = False
+    #: Whether it stays in block RAM, however deep it is.
+    block_ram: bool = False
 
     @property
     def _row_bits(self) -> int:
@@ -148,9 +150,9 @@ class Store(Part):
         (row,), (word,), found = given["write_row"], given["write_data"], []
         for block, first in enumerate(range(0, self.rows, 1 << BANK_BITS)):
             name, depth, read = f"bank{bank}_block{block}", min(self.rows - first, 1 << BANK_BITS), None
-            p.parts += ram(word.format.width, depth)
+            p.parts += ram(word.format.width, depth, block=self.block_ram)
             if p.m is not None:
-                p.m.submodules[name] = memory = Ram(word.format.width, depth)
+                p.m.submodules[name] = memory = Ram(word.format.width, depth, block=self.block_ram)
                 inside = row.value[BANK_BITS:] == block if self.rows > depth else 1
                 p.m.d.comb += [
                     memory.write_enable.eq(given["write"][bank].value & inside),

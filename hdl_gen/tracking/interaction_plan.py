@@ -22,6 +22,8 @@ class InteractionPlan:
     budget: int
     #: The cycles from one beat to the next, in every pass.
     ii: int = 1
+    #: Whether the copies of `x` stay in block RAM, however deep they are.
+    block_ram: bool = False
 
     def __post_init__(self) -> None:
         check_unrolled(list(self.spec.mlps.values()), self.nodes.lanes, self.ii)
@@ -50,7 +52,7 @@ class InteractionPlan:
     @cached_property
     def features(self) -> Store:
         """Of the nodes as they came, if the edge encoder reads those."""
-        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes)
+        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes, block_ram=self.block_ram)
 
     @cached_property
     def states(self) -> Store:

@@ -36,15 +36,12 @@ def lanes_in_use(beats: Beats, lanes: int) -> Ints:
 
 
 def sending(lanes: int, graph: Graph, expect: Mapping[str, Expected], bound: int) -> Iterator[Step]:
-    """The nodes, and the edges in chunks. The first chunk is offered at once, and has to wait for the nodes."""
+    """The nodes, and then the edges in chunks."""
+    yield Step({"nodes": in_beats(lanes, x=graph.x)}, expect, bound=bound + SLACK)
     attributes = {"attr": graph.edge_attr} if graph.edge_attr.shape[1] else {}
     edges = in_beats(lanes, source=graph.edge_index[0], target=graph.edge_index[1], **attributes)
-    first, *rest = (
-        {name: values[start : start + CHUNK] for name, values in edges.items()}
-        for start in range(0, len(edges["last"]), CHUNK)
-    )
-    yield Step({"nodes": in_beats(lanes, x=graph.x), "edges": first}, expect, bound=bound + SLACK)
-    yield from (Step({"edges": chunk}) for chunk in rest)
+    for start in range(0, len(edges["last"]), CHUNK):
+        yield Step({"edges": {name: values[start : start + CHUNK] for name, values in edges.items()}})
 
 
 def _each_step(lanes: int, steps: Sequence[Ints], rows: slice) -> Exactly:

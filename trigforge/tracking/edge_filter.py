@@ -72,7 +72,9 @@ class EdgeFilter(GraphKernel):
             EdgeFilterSpec(self.linked.mlps["model"], settings.capacity, settings.outward),
             settings.cut,
         )
-        self.plan = EdgeFilterPlan(self.spec, settings.lanes or 1, path_budget(settings.clock_mhz), settings.ii)
+        self.plan = EdgeFilterPlan(
+            self.spec, settings.lanes or 1, path_budget(settings.clock_mhz), settings.ii, settings.block_ram
+        )
 
     def circuit(self) -> EdgeFilterCircuit:
         return EdgeFilterCircuit(self.plan)

@@ -110,7 +110,7 @@ class Interaction(GraphKernel):
         super().__init__(settings, inputs, model, (settings.capacity, settings.edge_capacity))
         self.spec = InteractionSpec(scheme, self.linked.mlps, settings.capacity, settings.edge_capacity)
         lanes = settings.lanes or (1 if settings.edge_model or settings.random_width else 16)
-        self.plan = InteractionPlan(self.spec, lanes, path_budget(settings.clock_mhz), settings.ii)
+        self.plan = InteractionPlan(self.spec, lanes, path_budget(settings.clock_mhz), settings.ii, settings.block_ram)
 
     def circuit(self) -> InteractionNetwork:
         return InteractionNetwork(self.plan)

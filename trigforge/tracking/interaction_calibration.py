@@ -33,6 +33,8 @@ class GraphSettings(Settings, frozen=True, kw_only=True):
     lanes: Lanes | None = None
     #: The cycles from one beat to the next. At 1 the MLPs are unrolled, and above that the planner folds them.
     ii: Annotated[int, Meta(ge=1, le=1 << 16)] = 1
+    #: Keeps the copies of `x` that an MLP on an edge's two ends reads in block RAM, to spare UltraRAM.
+    block_ram: bool = False
     #: A score is `code / (2 ** score_bits - 1)`.
     score_bits: Annotated[int, Meta(ge=2, le=MAX_SCORE_BITS)] = 8
     #: These are for float models. The budget is the RMS error of the scores over their standard deviation.

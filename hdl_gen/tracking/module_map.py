@@ -11,7 +11,8 @@ from trigforge.hdl_gen.resources import Resources, delay_line, fifo, mux, ram
 from trigforge.hdl_gen.streams import Fifo, Fork, Level, Outlet, moves
 from trigforge.hdl_gen.tracking.bucket_directory import QUERIES_IN_FLIGHT
 from trigforge.hdl_gen.tracking.bucket_sorter import WINDOW_DELAY, BucketSorter
-from trigforge.hdl_gen.tracking.estimates import _in_parts, _sorter
+from trigforge.hdl_gen.tracking.estimates import _sorter
+from trigforge.hdl_gen.tracking.linked_lists import deep_ram
 from trigforge.hdl_gen.tracking.module_map_lanes import HIT, JOBS, ConnectionSweep, cut_terms, job_layout, passes
 from trigforge.hdl_gen.tracking.module_map_plan import BUDGET, ModuleMapPlan
 from trigforge.hdl_gen.tracking.module_map_table import IN_FLIGHT, ConnectionTable
@@ -190,7 +191,7 @@ def module_map_resources(plan: ModuleMapPlan) -> Resources:
     p, size = Pipeline(None, BUDGET), plan.sorter
     entry, (_, cycles) = _polar(p, None)[0].cycle, _lanes(p, None, [None] * plan.lanes, None)
     stored, count, address = size.stored.size - size.width, size.count.width, plan.words.bit_length()
-    table = _in_parts(plan.word.size, plan.words) + ram(plan.listed.size, plan.modules, block=True)
+    table = deep_ram(plan.word.size, plan.words) + ram(plan.listed.size, plan.modules, block=True)
     queues = fifo(size.hits.size, _QUEUE) + fifo(_found_layout(plan).size, _QUEUE) + fifo(job_layout(plan).size, JOBS)
     queues += fifo(plan.table.size, IN_FLIGHT) + fifo(plan.table.size, QUERIES_IN_FLIGHT)
     lane = Resources(lut=2 * count, ff=stored) + delay_line(count, cycles + 2)

@@ -94,12 +94,6 @@ class ConnectionSweep(wiring.Component):
         return m
 
 
-def _at_most(value: Value, limit: Value) -> Value:
-    """|value| <= limit. A negative value's complement is its size less one, and a half more makes up for that."""
-    sign = value[-1]
-    return Cat(sign, value[:-1] ^ sign.replicate(len(value) - 1)) <= limit.shift_left(1)
-
-
 def passes(p: Pipeline, name: str, one: dict[str, Term], other: dict[str, Term], cuts: dict[str, Term]) -> Term:
     """Whether two hits pass both `cuts`. It takes four DSPs and no division."""
 
@@ -113,17 +107,21 @@ def passes(p: Pipeline, name: str, one: dict[str, Term], other: dict[str, Term],
     rise = difference("rise", Format(-R.hi, R.hi), other["r"], one["r"])
     bend = difference("bend", Format.of_bits(PHI.width, signed=True), other["phi"], one["phi"])
     ends = product("near", one["z"], other["r"]), product("far", other["z"], one["r"])
-    offset = difference("offset", Format.of_bits(32, signed=True), *ends)
+    offset = difference("offset", Format(-2 * R.hi * Z.magnitude, 2 * R.hi * Z.magnitude), *ends)
 
     def widened(rise: Value) -> Value:
         return (rise ^ rise[-1].replicate(len(rise)))[:-1] + Mux(rise[-1], SLACK + 1, SLACK)
 
+    def size(term: Term) -> Term:
+        return p.op(f"{term.name}_size", ADDER + LUT, Format(0, term.format.magnitude), abs, term)
+
     def both(bend: Value, most_bend: Value, offset: Value, most_offset: Value) -> Value:
-        return _at_most(bend, most_bend[SLOPE_BITS:]) & _at_most(offset, most_offset.shift_left(REACH_BITS))
+        # Yosys makes a deep tree of LUTs of a comparison, and a carry chain of a difference.
+        return ~(most_bend[SLOPE_BITS:] - bend)[-1] & ~(most_offset.shift_left(REACH_BITS) - offset)[-1]
 
     span = p.op(f"{name}_span", LUT + ADDER, Format(0, R.hi + SLACK), widened, rise)
     most_bend, most_offset = product("most_bend", cuts["slope"], span), product("most_offset", cuts["reach"], span)
-    return p.op(f"{name}_passes", 2 * LUT + ADDER, BIT, both, bend, most_bend, offset, most_offset, luts=80)
+    return p.op(f"{name}_passes", ADDER + LUT, BIT, both, size(bend), most_bend, size(offset), most_offset, luts=50)
 
 
 def cut_terms(step: data.View | None) -> dict[str, Term]:

@@ -1,18 +1,17 @@
 """The module map's table: loaded from a stream, and read out for each module that has a hit."""
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from trigforge.hdl_gen.arithmetic import chosen, delayed
+from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.streams import Outlet, moves
+from trigforge.hdl_gen.tracking.linked_lists import LATENCY, DeepRam
 from trigforge.hdl_gen.tracking.module_map_plan import ModuleMapPlan
 
-#: The address bits of one part of the words' RAM. A choice among all its UltraRAMs would not fit in one cycle.
-PART_BITS = 15
 IN_FLIGHT = 8
-_READ_DELAY = 4
+_READ_DELAY = 1 + LATENCY
 
 
 def request_layout(plan: ModuleMapPlan) -> data.StructLayout:
@@ -51,6 +50,8 @@ class ConnectionTable(wiring.Component):
         address = Signal(range(plan.words + 1), reset_less=True)
         word = Signal(plan.word, reset_less=True)
         writing = Signal()
+        m.submodules.stored = stored = DeepRam(plan.word.size, plan.words)
+        m.d.comb += [stored.write_enable.eq(writing), stored.write_address.eq(address), stored.write_data.eq(word)]
         self._load(m, lists, modules, address, word, writing)
 
         request = Signal.like(self.requests.payload, name="request", reset_less=True)
@@ -79,11 +80,11 @@ class ConnectionTable(wiring.Component):
                 with m.If(more == 0):
                     m.next = "wait"
 
-        stored = self._store(m, writing, address, word.as_value(), delayed(m, "reading", cursor, 1))
         last = delayed(m, "closing", request.last, _READ_DELAY)
         m.d.comb += [
+            stored.read_address.eq(delayed(m, "reading", cursor, 1)),
             outlet.i.valid.eq(delayed(m, "answering", outlet.reserve, _READ_DELAY, reset=True)),
-            outlet.i.payload.eq(Mux(last, 1 << len(stored), stored)),
+            outlet.i.payload.eq(Mux(last, 1 << plan.word.size, stored.read_data)),
         ]
         return m
 
@@ -107,17 +108,3 @@ class ConnectionTable(wiring.Component):
             with m.Else():
                 m.d.sync += [address.eq(address + 1), connections.eq(connections + 1), listed.more.eq(listed.more + 1)]
         m.d.comb += [lists.write_enable.eq(writing), lists.write_address.eq(module), lists.write_data.eq(listed)]
-
-    def _store(self, m: Module, writing: Value, address: Value, word: Value, cursor: Value) -> Value:
-        """The word at `cursor`, three cycles later."""
-        words, depth = [], 1 << PART_BITS
-        for part, start in enumerate(range(0, self.plan.words, depth)):
-            m.submodules[f"words{part}"] = ram = Ram(len(word), min(depth, self.plan.words - start))
-            m.d.comb += [
-                ram.write_enable.eq(writing & (address >> PART_BITS == part)),
-                ram.write_address.eq(address),
-                ram.write_data.eq(word),
-                ram.read_address.eq(cursor),
-            ]
-            words.append(delayed(m, f"words{part}_word", ram.read_data, 1))
-        return delayed(m, "stored", chosen(words, delayed(m, "part", cursor, 2)[PART_BITS:]), 1)

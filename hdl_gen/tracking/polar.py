@@ -11,7 +11,7 @@ from trigforge.hdl_gen.arithmetic import add, resized
 from trigforge.hdl_gen.costs import ADDER, LUT, MULTIPLIER
 from trigforge.hdl_gen.memories import shape_of
 from trigforge.hdl_gen.pipeline import Pipeline, Term
-from trigforge.hdl_gen.resources import multiplier
+from trigforge.hdl_gen.resources import Resources
 
 #: The diagonal of a square, lengthened by the rotations, is less than four times its side.
 _VECTOR = Format.of_bits(XY.width + GUARD_BITS + 2, signed=True)
@@ -56,5 +56,5 @@ def to_polar(p: Pipeline, x: Term, y: Term) -> tuple[Term, Term]:
             y = p.op(f"y{step}", LUT + ADDER, _VECTOR, partial(_next_y, step), x, y)
         x = turned
     r = p.held(p.op("r", MULTIPLIER, R, lambda x: (x[:-1] * GAIN)[GAIN_SHIFT:], x, luts=0))
-    p.parts += multiplier(_VECTOR.width, GAIN.bit_length())
+    p.parts += Resources(dsp=1)
     return r, p.at(p.op("phi", 0, PHI, lambda angle: angle[GUARD_BITS:], angle), r.cycle)

@@ -10,12 +10,12 @@ from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
 from trigforge.golden.tracking.polar import PHI, TURN, R
-from trigforge.golden.tracking.region_split import SLOPE, SLOPE_BITS, SWAY_SHIFT, RegionGrid
+from trigforge.golden.tracking.region_split import SLOPE_BITS, SWAY_SHIFT, RegionGrid
 from trigforge.hdl_gen.arithmetic import Addend, add, delayed, total, wire
 from trigforge.hdl_gen.costs import ADDER, LUT, MULTIPLIER, RAM_READ, path_budget
 from trigforge.hdl_gen.memories import LUT_WORDS, read_rom, shape_of
 from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term
-from trigforge.hdl_gen.resources import Resources, fifo, multiplier, rom
+from trigforge.hdl_gen.resources import Resources, fifo, rom
 from trigforge.hdl_gen.streams import Outlet, Register, moves
 from trigforge.hdl_gen.tracking.polar import POSITION, hit_layout, to_polar
 
@@ -43,7 +43,7 @@ class RegionSplitPlan:
     @cached_property
     def _dry_run(self) -> tuple[Pipeline, dict[str, Term]]:
         p = Pipeline(None, _BUDGET)
-        return p, _locate(p, self.grid, None)
+        return p, _locate(p, self.grid, self.lanes, None)
 
     @property
     def latency(self) -> int:
@@ -77,7 +77,7 @@ def _lines_passed(p: Pipeline, name: str, slopes: tuple[int, ...], r: Term, heig
 
     def append(tried: int, found: Value, line: Value, height: Value) -> Value:
         # The last rows of a table may stand for no line.
-        return Cat((line <= height.shift_left(SLOPE_BITS)) & (found < tried), found)
+        return Cat(~(height.shift_left(SLOPE_BITS) - line)[-1] & (found < tried), found)
 
     for step in range(bits):
         stride = 1 << bits - step
@@ -85,13 +85,15 @@ def _lines_passed(p: Pipeline, name: str, slopes: tuple[int, ...], r: Term, heig
         rows = tried + tried[-1:] * ((1 << step) - len(tried))
         slope = _looked_up(p, f"{name}_slopes{step}", rows, found) if len(set(rows)) > 1 else rows[0]
         line = p.op(f"{name}_line{step}", MULTIPLIER, Format(min(rows), max(rows)) * R, mul, slope, r, luts=0)
-        p.parts += multiplier(SLOPE.width, R.width)
+        p.parts += Resources(dsp=1, multipliers=int(isinstance(slope, Term)))
         result = Format(0, (2 << step) - 1)
-        found = p.op(f"{name}{step}", ADDER + LUT, result, partial(append, len(tried)), found, line, height, luts=32)
+        found = p.op(
+            f"{name}{step}", 2 * ADDER + LUT, result, partial(append, len(tried)), found, line, height, luts=32
+        )
     return found
 
 
-def _locate(p: Pipeline, grid: RegionGrid, hit: data.View | None) -> dict[str, Term]:
+def _locate(p: Pipeline, grid: RegionGrid, lanes: int, hit: data.View | None) -> dict[str, Term]:
     """The fields of a hit's block of regions, from registers and all on the same cycle."""
     formats = POSITION | {"used": BIT, "last": BIT}
     x, y, z, used, last = (
@@ -113,13 +115,14 @@ def _locate(p: Pipeline, grid: RegionGrid, hit: data.View | None) -> dict[str, T
         p.op(name, MULTIPLIER, Format(0, most), lambda angle: angle * grid.sectors >> PHI.width, term, luts=0)
         for name, term, most in (("sector", start, sectors.hi), ("end_sector", end, 2 * grid.sectors - 1))
     )
-    p.parts += multiplier(PHI.width, sectors.width) * (2 if grid.sectors.bit_count() > 1 else 0)
+    p.parts += Resources(dsp=2 * (grid.sectors.bit_count() > 1) + (grid.slices.bit_count() > 1))
     more = p.op("more_sectors", ADDER, high.format, lambda high, low: high - low, high, low)
     more = p.op("turns", ADDER + LUT, sectors, lambda more: Mux(more < grid.sectors, more, grid.sectors - 1), more)
     above = p.op("above", ADDER, top.format, lambda top, bottom: top - bottom, top, bottom)
     base = p.op("base", MULTIPLIER, Format(0, max(grid.regions - grid.slices, 1)), mul, low, grid.slices, luts=0)
-    p.parts += multiplier(sectors.width, grid.slices.bit_length())
     block = {"bottom": bottom, "above": above, "base": base, "turns": more, "used": used, "last": last}
+    block["longer"] = p.op("longer", ADDER, BIT, lambda above: above >= lanes, above)
+    block["final"] = p.op("final", 2 * LUT, BIT, lambda more: more == 0, more)
     cycle = max(p.held(term).cycle for term in block.values())
     return {name: p.at(term, cycle) for name, term in block.items()}
 
@@ -141,7 +144,7 @@ class RegionSplitter(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         p = Pipeline(m, _BUDGET)
-        block = _locate(p, self.plan.grid, self.hits.payload)
+        block = _locate(p, self.plan.grid, self.plan.lanes, self.hits.payload)
         layout = data.StructLayout({name: shape_of(term.format) for name, term in block.items()})
         m.submodules.blocks = blocks = Outlet(layout, self.plan.queue)
         m.d.comb += [
@@ -166,8 +169,11 @@ class RegionSplitter(wiring.Component):
         full = Signal()
         overflow = Signal()
 
-        counted, longer = block.used & ~full, above >= plan.lanes
-        finishing = ~counted | (~longer & (block.turns == 0))
+        # Whether this sector takes another beat, and whether it is the last. As registers, they keep ready's path short.
+        longer, final = (Signal(name=name, reset_less=True) for name in ("longer", "final"))
+
+        counted = block.used & ~full
+        finishing = ~counted | (~longer & final)
         m.d.comb += [
             blocks.ready.eq(~active | (output.i.ready & finishing)),
             output.i.valid.eq(active & (counted | block.last)),
@@ -182,11 +188,17 @@ class RegionSplitter(wiring.Component):
 
         with m.If(blocks.ready):
             m.d.sync += [block.eq(given), low.eq(given.bottom), above.eq(given.above), active.eq(blocks.valid)]
+            m.d.sync += [longer.eq(given.longer), final.eq(given.final)]
         with m.Elif(output.i.ready & longer):
-            m.d.sync += [low.eq(low + plan.lanes), above.eq(above - plan.lanes)]
+            m.d.sync += [low.eq(low + plan.lanes), above.eq(above - plan.lanes), longer.eq(above >= 2 * plan.lanes)]
         with m.Elif(output.i.ready):
             base = Mux(block.base == grid.regions - grid.slices, 0, block.base + grid.slices)
-            m.d.sync += [low.eq(block.bottom), above.eq(block.above)]
+            m.d.sync += [
+                low.eq(block.bottom),
+                above.eq(block.above),
+                longer.eq(block.longer),
+                final.eq(block.turns == 1),
+            ]
             m.d.sync += [block.base.eq(base), block.turns.eq(block.turns - 1)]
         with m.If(active & blocks.ready):
             with m.If(block.last):

@@ -51,7 +51,7 @@ class ModuleMapCircuit(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m, plan = Module(), self.plan
         m.submodules.sorter = sorter = BucketSorter(plan.sorter)
-        m.submodules.connections = table = ConnectionTable(plan)
+        m.submodules.table_store = table = ConnectionTable(plan)
         m.submodules.fork = fork = Fork(plan.table, 2)
         m.submodules.asked = asked = Fifo(plan.table, QUERIES_IN_FLIGHT)
         m.submodules.sweep = sweep = ConnectionSweep(plan)

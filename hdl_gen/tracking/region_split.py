@@ -169,7 +169,7 @@ class RegionSplitter(wiring.Component):
         full = Signal()
         overflow = Signal()
 
-        # Whether this sector takes another beat, and whether it is the last. As registers, they keep ready's path short.
+        # Whether this sector takes another beat, and whether it is the last. Registers keep ready's path short.
         longer, final = (Signal(name=name, reset_less=True) for name in ("longer", "final"))
 
         counted = block.used & ~full

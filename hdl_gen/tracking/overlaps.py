@@ -15,8 +15,9 @@ class OverlapRemover(wiring.Component):
     """Of an event's track candidates, puts out those that stay by the rule of `OverlapsSpec`, best first.
 
     Candidates come on `i` at a hit a cycle, and are numbered from 0 as they come. A candidate's last hit has `end` or
-    `last`, and its score. `shared` and `by_length` must hold still during an event. The cycles depend on the data,
-    and `OverlapsPlan.bound` limits them. Only the sort's queues are swept, so a small event is quick in a large design.
+    `last`, and its score. It must not have a hit twice. `shared` and `by_length` must hold still during an event.
+    The cycles depend on the data, and `OverlapsPlan.bound` limits them. Only the sort's queues are swept, so a small
+    event is quick in a large design.
 
     An event past a limit is drained, and its closing beat has a status. The next event is unharmed.
     """

@@ -50,7 +50,7 @@ def overload_script(plan: WalkthroughPlan) -> Script:
     # A short track, a path that is just too long or that overflows the stack, and a track that is then lost.
     for hits in (spec.longest + 1, spec.longest + 3):
         nodes = min(hits + 6, spec.capacity)
-        graphs.append(event(nodes, np.array([pair for pair in line[: nodes - 1] if pair[1] not in (3, hits + 3)])))
+        graphs.append(event(nodes, line[(line[:, 1] < nodes) & ~np.isin(line[:, 1], (3, hits + 3))]))
     graphs.append(event(few, line[: min(few - 1, spec.edge_capacity)]))
     return walkthrough_script(plan, rules, graphs, [spec.tracks(graph, rules) for graph in graphs])
 

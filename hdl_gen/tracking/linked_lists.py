@@ -12,10 +12,16 @@ from trigforge.hdl_gen.tracking.union_find_memory import BANK_BITS
 
 #: The cycles from an address to its word.
 LATENCY = 3
+#: A bank of up to this many words is held to block RAM. In LUTs, its read would add to the path of its address.
+_SHALLOW = 512
 
 
 def index_bits(count: int) -> int:
     return max(count - 1, 1).bit_length()
+
+
+def _banks(depth: int) -> list[int]:
+    return [min(depth - first, 1 << BANK_BITS) for first in range(0, depth, 1 << BANK_BITS)]
 
 
 def beside_read(m: Module, name: str, value: Value, *, reset: bool = False) -> Value:
@@ -46,8 +52,8 @@ class DeepRam(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         written, words = Value.cast(self.write_data), []
-        for bank, first in enumerate(range(0, self.depth, 1 << BANK_BITS)):
-            m.submodules[f"bank{bank}"] = part = Ram(len(written), min(self.depth - first, 1 << BANK_BITS))
+        for bank, depth in enumerate(_banks(self.depth)):
+            m.submodules[f"bank{bank}"] = part = Ram(len(written), depth, block=depth <= _SHALLOW)
             m.d.comb += [
                 part.read_address.eq(self.read_address),
                 part.write_enable.eq(self.write_enable & (self.write_address[BANK_BITS:] == bank)),
@@ -73,10 +79,11 @@ class DeepRam(wiring.Component):
 
 def deep_ram(width: int, depth: int, *, forward: bool = False) -> Resources:
     """An estimate of a `DeepRam`."""
-    banks = [ram(width, min(1 << BANK_BITS, depth - first)) for first in range(0, depth, 1 << BANK_BITS)]
+    banks = [ram(width, words, block=words <= _SHALLOW) for words in _banks(depth)]
     bits = index_bits(depth)
     forwarding = Resources(lut=2 * width + 2 * bits, ff=2 * width + 3 * bits) * forward
-    return sum(banks, mux(width, len(banks)) + Resources(ff=width * (len(banks) + 1)) + forwarding)
+    choice = mux(width, len(banks)) + Resources(lut=width * (len(banks) - 1) // 2, ff=width * (len(banks) + 1))
+    return sum(banks, choice + forwarding)
 
 
 def list_cell(item: ShapeLike, spill: int) -> data.StructLayout:

@@ -106,4 +106,4 @@ class OverlapsPlan:
             total += deep_ram(item, spec.candidates) + deep_ram(number, spec.candidates)
             total += ram(2 * number + 1, 1 << bits) + Resources(lut=item + 7 * number + 40, ff=3 * item + 3 * number)
         bits = self.node_bits + self.span.size + spec.score_bits
-        return total + Resources(lut=7 * bits + 100, ff=8 * bits + 50)
+        return total + Resources(lut=4 * bits + 50, ff=7 * bits + 20)

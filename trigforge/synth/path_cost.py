@@ -8,6 +8,7 @@ An inverter on a carry chain is a bit of that adder, and one on a LUT is a copy 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from trigforge.hdl_gen.costs import ADDER, ADDER_BITS, LUT, MULTIPLIER, RAM_READ
 from trigforge.synth.netlist import Cell, Netlist
@@ -17,6 +18,13 @@ from trigforge.synth.units import CORE
 Node = tuple[str, int | str]
 #: Nets with the cost from each, the nets that they lead to, and the cost of a path that starts in the cell.
 Arcs = tuple[list[tuple[int, int]], list[int], int]
+
+
+class CostliestPath(NamedTuple):
+    cost: int
+    #: The cells and named nets along the way, and the units of those cells.
+    names: list[str]
+    units: set[str]
 
 
 def _inverts(cell: Cell, drivers: Mapping[int, Cell], *kinds: str) -> bool:
@@ -73,8 +81,8 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
         assert kind.startswith(("FD", CORE)), f"no path cost is known for a {kind}"
 
 
-def costliest_path(netlists: Mapping[str, Netlist]) -> tuple[int, list[str]]:
-    """The cost, and the cells and named nets along the way. `netlists` holds each unit by name."""
+def costliest_path(netlists: Mapping[str, Netlist]) -> CostliestPath:
+    """`netlists` holds each unit by name."""
     before: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
     arrival: dict[Node, int] = defaultdict(int)
     for unit, netlist in netlists.items():
@@ -104,7 +112,8 @@ def costliest_path(netlists: Mapping[str, Netlist]) -> tuple[int, list[str]]:
     path = [max(reversed(arrival), key=arrival.__getitem__, default=("top", 0))]
     while path[-1] in previous:
         path.append(previous[path[-1]])
-    return arrival[path[0]], [name for node in reversed(path) if (name := _name(node, netlists))]
+    names = [name for node in reversed(path) if (name := _name(node, netlists))]
+    return CostliestPath(arrival[path[0]], names, {unit for unit, net in path if isinstance(net, str)})
 
 
 def _name(node: Node, netlists: Mapping[str, Netlist]) -> str | None:

@@ -38,6 +38,8 @@ class Synthesis(Resources):
     path_budget: int
     clock_mhz: float
     path: list[str]
+    #: The modules that were mapped a second time, for depth, because the first mapping missed that.
+    remapped: list[str]
     modules: dict[str, Resources]
     tool: str
     #: The share that it takes of each of the device's resources, and whether none is above 1.
@@ -78,7 +80,13 @@ def _together(stages: dict[str, Synthesis]) -> Synthesis:
     shares = DEVICES[worst.device].shares(total)
     routed = min((each.routed for each in stages.values() if each.routed), key=lambda one: one.fmax_mhz, default=None)
     return replace(
-        worst, **asdict(total), modules=modules, shares=shares, fits=max(shares.values()) <= 1, routed=routed
+        worst,
+        **asdict(total),
+        remapped=[f"{key}.{unit}" for key, stage in stages.items() for unit in stage.remapped],
+        modules=modules,
+        shares=shares,
+        fits=max(shares.values()) <= 1,
+        routed=routed,
     )
 
 
@@ -97,11 +105,15 @@ def measure(
             folders.append(folder)
             progress("synthesising", len(folders) / len(units))
     netlists = {unit: read_netlist(folder / "netlist.json") for unit, folder in zip(units, folders, strict=True)}
+    path, remapped = costliest_path(netlists), set[str]()
+    while path.cost > path_budget(clock_mhz) and (late := path.units - remapped):
+        progress("mapping again for depth", 0)
+        netlists |= {unit: read_netlist(units[unit].synthesise(for_depth=True) / "netlist.json") for unit in late}
+        path, remapped = costliest_path(netlists), remapped | late
     modules = {
         unit: count(netlists[unit]) + _multipliers(read_netlist(folder / "products.json"))
         for unit, folder in zip(units, folders, strict=True)
     }
-    cost, path = costliest_path(netlists)
     total = sum(modules.values(), Resources())
     shares = DEVICES[device].shares(total)
     return Synthesis(
@@ -110,10 +122,11 @@ def measure(
         shares=shares,
         fits=max(shares.values()) <= 1,
         name=name,
-        path_cost=cost,
+        path_cost=path.cost,
         path_budget=path_budget(clock_mhz),
         clock_mhz=clock_mhz,
-        path=path,
+        path=path.names,
+        remapped=sorted(remapped),
         modules=modules,
         tool=tool.partition(" (")[0],
     )

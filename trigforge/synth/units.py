@@ -21,6 +21,9 @@ SCRIPT = (
     f"read_verilog *.v; {_SYNTH} -run :map_dsp; json -o products.json t:$mul; "
     f"{_SYNTH} -run map_dsp:check; opt_clean -purge; json -o netlist.json unit"
 )
+#: By default ABC saves LUTs by lengthening any path that its own delays leave slack. This counts each LUT alike, as
+#: path cost does, and leaves the logic's structure as it was written.
+FOR_DEPTH = "scratchpad -set abc9.script +&if,-W,5000; "
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,16 @@ class Unit:
 
     files: tuple[tuple[str, str], ...]
 
-    def synthesise(self) -> Path:
+    def synthesise(self, *, for_depth: bool = False) -> Path:
         """A folder that holds netlist.json, and products.json with the multiplications before they were mapped."""
-        yosys = find(YOSYS)
+        yosys, script = find(YOSYS), FOR_DEPTH * for_depth + SCRIPT
 
         def make(folder: Path) -> None:
             for name, text in self.files:
                 (folder / name).write_text(text)
-            run(yosys, "-q", "-p", SCRIPT, cwd=folder)
+            run(yosys, "-q", "-p", script, cwd=folder)
 
-        return cached("synth", (self, SCRIPT, version(yosys)), make)
+        return cached("synth", (self, script, version(yosys)), make)
 
 
 def _unit_of(module: str) -> tuple[str, bool]:

@@ -1,0 +1,1 @@
+"""The recipes of the muon networks, and the tuning of their baselines."""

@@ -108,6 +108,20 @@ CATALOGUE = {
     ),
     "tracking": Entry("trigforge.tracking.tracking:Tracking", "Hits to tracks: the whole GNN chain"),
     "regions": Entry("trigforge.tracking.regions:Regions", "The same in overlapping eta-phi regions"),
+    "path-finder": Entry(
+        "trigforge.hit_search.path_finder:NextHit",
+        "From three hits of a track, the next region and hit",
+        small={"hidden": 4},
+    ),
+    "ambiguity": Entry("trigforge.hit_search.designs:Ambiguity", "Scores track candidates and removes overlaps"),
+    "hit-search": Entry(
+        "trigforge.hit_search.designs:HitSearch",
+        "Hits to tracks: seeds grow where the path finder points",
+        small={
+            **{"hidden": 4, "capacity": 120, "cell_bits": 2, "lanes": 2, "batch": 3, "forks": 2, "layers": 7},
+            **{"candidates": 130, "rows": 900, "longest": 14, "reuses": 400},
+        },
+    ),
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
     ),

@@ -59,6 +59,8 @@ def test_each_kind_of_cell_costs_what_the_definition_says_and_paths_cross_module
     }
     assert alone == {"memory": 2, "product": 4, "narrow": 2, "wide": 4}
     assert (synthesis.path_cost, synthesis.dsp, synthesis.multipliers, synthesis.bram36) == (6, 1, 1, 1)
+    too_fast = measure(rtl, "arithmetic", 500)
+    assert (synthesis.remapped, too_fast.remapped, too_fast.path_cost) == ([], ["memory", "product"], 6)
     assert (synthesis.modules["narrow"].lut, synthesis.ff) == (32, 24 + 32 + 64)
 
 

@@ -21,8 +21,8 @@ class RegionsSettings(TrackingSettings, frozen=True, kw_only=True):
     eta_regions: Count = 41
     phi_regions: Count = 33
     #: Of two tracks that share more hits than this, only the longer stays.
-    shared: Count = 4
-    #: Copies of a shorter track never share that many.
+    shared: Count = 2
+    #: Shorter tracks are mostly the ends of ones that leave the region.
     min_hits: Count = 5
 
 

@@ -70,9 +70,9 @@ class Tracking(Chain):
             stages["embedding"] = embedding = make_stage(_Embedding, settings, model=settings.embedding)
             stages["radius"] = make_stage(Radius, settings, **embedding.search_sizes, **nodes)
         model, edges = str(weights / "filter.onnx"), {"edge_capacity": settings.edge_capacity}
-        stages["filter"] = make_stage(EdgeFilter, settings, model=model, outward=True, **scores)
+        stages["filter"] = make_stage(EdgeFilter, settings, model=model, outward=True, block_ram=True, **scores)
         network = {part: str(weights / f"{part}.onnx") for part in PARTS}
-        network |= {"aggregation": "max", "directions": "both"}
+        network |= {"aggregation": "max", "directions": "both", "block_ram": True}
         stages["interaction"] = make_stage(
             Interaction, settings, steps=settings.steps, lanes=1, **network, **scores, **edges
         )

@@ -163,6 +163,8 @@ class _Player:
         feed = {name: pack(self.boards[name].channel, beats) for name, beats in step.send.items()}
         if feed or step.barrier:
             self._wait(feed, barrier=step.barrier)
+        if step.stranded:
+            self.hang = None
         if step.pause and not self.hang:
             self.allowed += step.pause
             self._move(Move(step.pause))

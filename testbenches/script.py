@@ -77,6 +77,8 @@ class Step:
     reset: bool = False
     #: Cycles to leave the inputs idle afterwards.
     pause: int = 0
+    #: Its streams are cut short, so one may wait for ever on another. A reset must follow, and drops what is left.
+    stranded: bool = False
 
 
 @dataclass(frozen=True)

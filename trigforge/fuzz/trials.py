@@ -162,4 +162,4 @@ def _cut_short(step: Step, share: float) -> Step:
         name: {field: values[: max(round(share * len(values)), 1)] for field, values in beats.items()}
         for name, beats in step.send.items()
     }
-    return replace(step, send=send, barrier=False)
+    return replace(step, send=send, barrier=False, stranded=len(send) > 1)

@@ -17,7 +17,7 @@ def svg(plot: Plot) -> str:
             style = "-" * series.line + "o" * bool(series.labels) or "."
             (drawn,) = axes.plot(series.x, series.y, style, markersize=3, label=series.name)
             if series.fine:
-                drawn.set(markersize=0.5, linewidth=0.4, rasterized=True)
+                drawn.set(markersize=0.5, linewidth=0.15, rasterized=True)
             for label, *place in zip(series.labels, series.x, series.y, strict=False):
                 axes.annotate(label, tuple(place), (3, 4), textcoords="offset points", fontsize=7)
             if series.spread is not None:

@@ -83,8 +83,8 @@ class WindowFolding(Folding):
         copy = ram(beat, 1 << address) + Resources(lut=address + beat * (window.rows.padded or window.columns.padded))
         sides = (window.rows, high), (window.columns, wide)
         edges = sum(axis.size.bit_length() * taps for axis, taps in sides if axis.padded)
-        counters = sum(map(counter, (window.rows.positions, window.columns.positions, self.rows)), Resources()) * 3
-        return copy * (high * wide) + counters + Resources(lut=edges + 6 * count, ff=2 * (count + address))
+        counters = sum(map(counter, (window.rows.positions, window.columns.positions, self.rows)), Resources()) * 2
+        return copy * (high * wide) + counters + Resources(lut=edges + 3 * count, ff=2 * (count + address))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The operators of float models on images: convolutions, pooling and resizing."""
 
-import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from trigforge.golden.formats import Ints
 from trigforge.importers import onnx_windows
 from trigforge.importers.onnx_windows import Pooling
-from trigforge.importers.real_draft import check_size
-from trigforge.importers.real_elements import Elements, Gathered, affine
+from trigforge.importers.real_elements import Elements, Gathered, MisfitError, affine
 from trigforge.importers.real_graph import RealDense
 from trigforge.importers.real_operators import COMPUTING, Call
 
@@ -89,13 +88,24 @@ def _reduce(call: Call) -> Elements:
 
 
 def _resize(call: Call) -> Elements:
-    """It only moves elements. The window is made when a layer reads them."""
-    x = call.live()
+    x, gatherer = call.live(), call.gatherer
     operands = [None if value is None else call.constant(index) for index, value in enumerate(call.operands[1:], 1)]
     axes = onnx_windows.resized_axes(call.attributes, x.shape, operands)
-    check_size(math.prod(axis.positions for axis in axes), "A tensor")
-    call.gatherer.has_images |= x.ndim > 3
-    return x[np.ix_(*(axis.starts.repeat(axis.repeat) for axis in axes))]
+    if x.ndim not in (3, 4) or axes[0].positions != 1:
+        raise ValueError(f"only one sequence or one image in two dimensions is read, and it gets {x.shape}")
+
+    def with_channels(axis: int) -> Elements:
+        channels, *others = axes[axis], *axes[1:axis], *axes[axis + 1 :]
+        if channels.positions != channels.size:
+            raise MisfitError
+        pixels = _gathered(call, np.moveaxis(x, axis, 1))
+        y = gatherer.elements(gatherer.draft.add(onnx_windows.image_window(others, pixels.size), pixels.part))
+        y = affine(y[:, pixels.columns], pixels.gain, pixels.offset)
+        return np.moveaxis(y.T.reshape(1, -1, *(other.positions for other in others)), 1, axis)
+
+    with suppress(MisfitError):
+        return with_channels(1)
+    return with_channels(x.ndim - 1)
 
 
 #: As `COMPUTING`, whose Conv this one hands the sequences to.

@@ -64,9 +64,9 @@ def main(module):
         folder = Path(name)
         for stem, model in models(keras):
             lows = [0.3 if "variance" in weight.name else -1.5 for weight in model.weights]
-            model.set_weights(
-                [rng.uniform(low, 1.5, each.shape) for low, each in zip(lows, model.weights, strict=True)]
-            )
+            drawn = [rng.uniform(low, 1.5, each.shape) for low, each in zip(lows, model.weights, strict=True)]
+            # Smaller kernels keep a deep model's values from growing until every activation saturates.
+            model.set_weights([each * 0.4 if each.ndim == 4 else each for each in drawn])
             x = rng.normal(0, 2, (4, *model.input_shape[1:])).astype(np.float32)
             np.savez(folder / f"{stem}.npz", x=x, y=np.asarray(model(x)))
             model.save(str(folder / f"{stem}.keras"))

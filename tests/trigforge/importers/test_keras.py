@@ -35,7 +35,7 @@ def assert_agrees(path, stem, length=None):
         np.testing.assert_allclose(predict(read(path, length), arrays["x"]), arrays["y"], atol=1e-5)
 
 
-@pytest.mark.parametrize("stem", ["branches", "cells"])
+@pytest.mark.parametrize("stem", ["branches", "cells", "images", "pooled"])
 @pytest.mark.parametrize("ending", [".keras", ".h5", "-apart.json", "-apart?weights.h5"])
 def test_each_kind_of_file_agrees_with_keras(saved, stem, ending):
     (path,) = saved.glob(stem + ending)

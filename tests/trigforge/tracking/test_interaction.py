@@ -100,11 +100,11 @@ def test_the_catalogue_design_takes_half_the_published_time(nodes, edges, most):
     assert max(wire.width for channel in design.rtl.channels for wire in channel.wires) <= 2048
 
 
-def test_the_shipped_weights_accept_true_edges_and_not_those_that_miss_the_beam_spot():
+def test_the_shipped_weights_accept_true_edges_and_not_those_that_bend_too_much():
     design, graph = trigforge.load("interaction"), labelled_graph(read_event(SAMPLE_EVENT))
     assert design.predict(graph)["scores"][graph["y"]].min() > 0.9
-    graph["edge_attr"][:, 3] = 3.9
-    assert np.median(design.predict(graph)["scores"]) < 0.5
+    graph["edge_attr"][:, 1] = 2
+    assert design.predict(graph)["scores"].max() < 0.1
 
 
 def test_the_published_weights_keep_their_auc(outside_data, tmp_path):

@@ -98,14 +98,16 @@ class ModuleMapCircuit(wiring.Component):
             mirrored = fields[0][0] if fields else Const(0, 1)
             fields.insert(0, hit.module.word_select(place, size.cell_bits) ^ mirrored.replicate(size.cell_bits))
             m.d.comb += [axis.dimension.eq(len(HIT)), axis.scale.eq(1 << SCALE_BITS - place * size.cell_bits)]
-        rest = delayed(m, "rest", Cat(hit.z, resized(Cat(fields), size.width), hit.used, hit.last), r.cycle)
+        rest = delayed(m, "rest", Cat(hit.z, *fields, hit.used, hit.last), r.cycle)
+        z, module = rest[: len(hit.z)], rest[len(hit.z) : -2]
+        point = [resized(value, size.width) for value in (r.value, phi.value, z.as_signed(), module)]
         m.submodules.points = points = Outlet(size.hits, _QUEUE)
         wiring.connect(m, points.o, sorter.i)
         m.d.comb += [
             self.hits.ready.eq(points.room),
             points.reserve.eq(moves(self.hits)),
             points.i.valid.eq(delayed(m, "turned", moves(self.hits), r.cycle, reset=True)),
-            points.i.payload.eq(Cat(resized(r.value, size.width), phi.value, rest)),
+            points.i.payload.eq(Cat(*point, rest[-2:])),
         ]
 
     def _try(self, m: Module, window: list[data.View], sweep: ConnectionSweep, flagged: Value) -> Value:

@@ -8,6 +8,8 @@ from amaranth.lib import data
 
 from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.module_map import REACH, SLOPE, Connections
+from trigforge.golden.tracking.polar import PHI
+from trigforge.hdl_gen.arithmetic import signed_width
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.tracking.bucket_occupancy import WALK_CELL, WALK_ROW
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
@@ -36,7 +38,9 @@ class ModuleMapPlan:
     @property
     def sorter(self) -> SorterSize:
         """A point is r, phi, z and the module, and a cell is a module."""
-        return SorterSize(4, 16, self.capacity, self.lanes, _AXES, -(-self.modules.bit_length() // _AXES))
+        return SorterSize(
+            4, signed_width(PHI), self.capacity, self.lanes, _AXES, -(-self.modules.bit_length() // _AXES)
+        )
 
     @property
     def module_bits(self) -> int:

@@ -3,7 +3,15 @@
 import json
 import subprocess
 
+import trigforge
 from trigforge.testbenches.tools import ICARUS, find, run
+
+#: At full size these would take Icarus or cocotb hours, or many minutes.
+SLOW = ("muon-cnn", "muon-lstm")
+
+
+def simulable(name):
+    return trigforge.load(name, **trigforge.CATALOGUE[name].small if name in SLOW else {})
 
 
 def circuits(design):

@@ -122,6 +122,15 @@ CATALOGUE = {
             **{"candidates": 130, "rows": 900, "longest": 14, "reuses": 400},
         },
     ),
+    "muon-cluster": Entry("trigforge.muon.designs:MuonCluster", "Muons: a cluster's position, by a dense network"),
+    "muon-lstm": Entry(
+        "trigforge.muon.designs:MuonLstm", "Muons: the hits in a road, by an LSTM", small={"units": 3, "events": 2}
+    ),
+    "muon-cnn": Entry(
+        "trigforge.muon.designs:MuonCnn",
+        "Muons: the hits in a 3000 x 16 image, by an autoencoder",
+        small={"strips": 8, "channels": 1},
+    ),
     "lar-of": Entry(
         "trigforge.lar.designs:OptimalFilter", "Calorimeter: optimal filter and maximum finder", small={"crossings": 40}
     ),

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import msgspec
+
 from trigforge.arrays import read_arrays
+from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.resources import Resources
 from trigforge.kernel import Arrays, Kernel, Review
 from trigforge.settings import Settings, parse_settings
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 class ChainSettings(Settings, frozen=True, kw_only=True):
     #: Makes the design that one stage alone, with that kernel's own inputs.
     stage: str | None = None
+    #: By stage, settings of its own kernel. A user writes them as STAGE.KEY.
+    inner: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
 
 class Stages:
@@ -26,6 +31,12 @@ class Stages:
         self.chain = chain
 
     def __call__(self, stage: str, inputs: Arrays) -> Arrays:
+        try:
+            return self.outputs(stage, inputs)
+        except RefusedError as error:
+            raise RefusedError(f"In the stage {stage}, whose own settings are {stage}.KEY: {error}") from error
+
+    def outputs(self, stage: str, inputs: Arrays) -> Arrays:
         return self.chain.stages[stage].predict(inputs)
 
     def each(self, pieces: Sequence[Arrays]) -> list[Arrays]:
@@ -65,6 +76,10 @@ class Chain(ABC):
         """What the report says of the whole, once every stage has passed."""
         return Review(None)
 
+    def host_steps(self) -> list[str]:
+        """What the host does around the stages, for the export."""
+        return []
+
     def corners(self) -> Mapping[str, Arrays]:
         return {}
 
@@ -76,7 +91,19 @@ class Chain(ABC):
         return None if None in parts else sum(filter(None, parts), Resources())
 
 
-def make_stage(kind: type[Kernel], chain: Settings, **settings: object) -> Any:
-    """A kernel with these settings, at the chain's clock and on its device."""
-    chosen = {"clock_mhz": chain.clock_mhz, "device": chain.device, **settings}
-    return kind(parse_settings(kind.settings_type, chosen, kind.__name__), None)
+def make_stage(kind: type[Kernel], chain: ChainSettings, name: str, /, **settings: object) -> Any:
+    """The stage `name`: a kernel at the chain's clock and on its device, with these settings and then the user's."""
+    chosen = {"clock_mhz": chain.clock_mhz, "device": chain.device, **settings, **chain.inner.get(name, {})}
+    return kind(parse_settings(kind.settings_type, chosen, f"The stage {name}"), None)
+
+
+def gathered(settings: Mapping[str, object]) -> dict[str, object]:
+    """The settings, with each STAGE.KEY and each TOML table of a stage moved into `inner`."""
+    plain, inner = dict[str, object](), dict[str, dict[str, object]]()
+    for key, value in settings.items():
+        stage, dot, own = key.partition(".")
+        if dot or isinstance(value, dict):
+            inner.setdefault(stage, {}).update(value if isinstance(value, dict) else {own: value})
+        else:
+            plain[key] = value
+    return {"inner": inner, **plain}

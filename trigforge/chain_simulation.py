@@ -1,5 +1,6 @@
 """Simulates a chain: each stage's RTL is checked on what the RTL of the stage before it put out."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +44,7 @@ class _Simulated(Stages):
         self.tallies: dict[str, _Tally] = {}
         self._harnesses: dict[str, Harness] = {}
 
-    def __call__(self, stage: str, inputs: Arrays) -> Arrays:
+    def outputs(self, stage: str, inputs: Arrays) -> Arrays:
         def progress(phase: str, share: float) -> None:
             self.progress(f"{stage}: {phase}", share)
 
@@ -81,10 +82,12 @@ class _Simulated(Stages):
         return outputs
 
     def _batch(self, pieces: Sequence[Arrays]) -> tuple[list[Arrays], dict[str, _Tally]]:
-        self.tallies, made = {}, []
+        # The threads of a Dask worker share this object, and with it the compiled stages.
+        mine, made = copy.copy(self), []
+        mine.tallies = {}
         with suppress(_FailedStageError):
-            made = super().each(pieces)
-        return made, {key: replace(each, shown=each.shown.without_verilog()) for key, each in self.tallies.items()}
+            made = Stages.each(mine, pieces)
+        return made, {key: replace(each, shown=each.shown.without_verilog()) for key, each in mine.tallies.items()}
 
 
 def _quiet(phase: str, share: float) -> None:
@@ -130,7 +133,12 @@ def simulate_chain(design: Design, inputs: Arrays, how: Conditions, workers: Wor
 def _stage_review(tallies: dict[str, _Tally], cycles: int) -> Review:
     slowest, kinds = max(tallies, key=lambda stage: sum(tallies[stage].cycles), default=None), RESOURCES[:-1]
     facts: dict[str, dict[str, Any]] = {
-        stage: {"runs": len(tally.cycles), "cycles": sum(tally.cycles), "estimate": tally.shown.estimate}
+        stage: {
+            "runs": len(tally.cycles),
+            "cycles": sum(tally.cycles),
+            "estimate": tally.shown.estimate,
+            "coverage": tally.shown.coverage,
+        }
         for stage, tally in tallies.items()
     }
     rows = [

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trigforge.catalogue import CATALOGUE
-from trigforge.chain import Chain, ChainSettings
+from trigforge.chain import Chain, ChainSettings, gathered
 from trigforge.fuzz import saved
 from trigforge.fuzz.trials import Trial
 from trigforge.golden.errors import RefusedError
@@ -130,7 +130,31 @@ def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, ob
     source = os.fspath(source)
     if source.endswith(saved.SUFFIX):
         return _saved_failure(source, inputs, settings)
-    name, folder, target, stored = Path(source).stem.strip(".") or "model", Path(source).parent, source, {}
+    name, folder = Path(source).stem.strip(".") or "model", Path(source).parent
+    kind, extra, stored = _resolved(source, settings)
+    stored |= {key: str(folder / str(stored[key])) for key in kind.settings_type.paths if key in stored}
+    given = stored | dict(settings)
+    chosen = parse_settings(kind.settings_type, gathered(given) if issubclass(kind, Chain) else given, name)
+    if isinstance(chosen, ChainSettings) and chosen.stage is not None:
+        stages = kind(chosen, None).stages
+        _check_stages(name, [chosen.stage, *chosen.inner], stages)
+        name, body = f"{name}-{chosen.stage}", stages[chosen.stage]
+        arrays = None if inputs is None else read_inputs(body, inputs)
+    else:
+        arrays = None if inputs is None else read_inputs(kind, inputs)
+        body = kind(chosen, arrays, *extra)
+        if isinstance(chosen, ChainSettings):
+            _check_stages(name, list(chosen.inner), body.stages)
+
+    arguments = (source, *_assignments(settings))
+    if isinstance(inputs, str | os.PathLike):
+        arguments += ("--input", os.fspath(inputs))
+    return Design(name, body, chosen, arrays, None if isinstance(inputs, Mapping) else arguments)
+
+
+def _resolved(source: str, settings: Mapping[str, object]) -> tuple[Any, list[Path], dict[str, Any]]:
+    """The design's class, any model file for it, and the settings that its design file holds."""
+    folder, target, stored = Path(source).parent, source, {}
     if source.lower().endswith(".toml"):
         file = _read_design_file(Path(source))
         target, stored = file.design if file.design in CATALOGUE else str(folder / file.design), file.set
@@ -145,32 +169,31 @@ def plan_design(source: Source, inputs: Inputs | None, settings: Mapping[str, ob
     else:
         advice = suggest(Path(target).name, CATALOGUE)
         raise RefusedError(f"{target!r} is no catalogue design, model file or design file. {advice}")
-    stored |= {key: str(folder / str(stored[key])) for key in kind.settings_type.paths if key in stored}
-    chosen = parse_settings(kind.settings_type, stored | dict(settings), name)
-    if isinstance(chosen, ChainSettings) and chosen.stage is not None:
-        stages = kind(chosen, None).stages
-        if chosen.stage not in stages:
-            raise RefusedError(f"{name} has no stage {chosen.stage!r}. {suggest(chosen.stage, stages)}")
-        name, body = f"{name}-{chosen.stage}", stages[chosen.stage]
-        arrays = None if inputs is None else read_inputs(body, inputs)
-    else:
-        arrays = None if inputs is None else read_inputs(kind, inputs)
-        body = kind(chosen, arrays, *extra)
+    return kind, extra, stored
 
-    arguments = (source, *_assignments(settings))
-    if isinstance(inputs, str | os.PathLike):
-        arguments += ("--input", os.fspath(inputs))
-    return Design(name, body, chosen, arrays, None if isinstance(inputs, Mapping) else arguments)
+
+def path_settings(source: str, settings: Mapping[str, object]) -> tuple[str, ...]:
+    """The design's settings whose values are files."""
+    return _resolved(source, settings)[0].settings_type.paths
+
+
+def _check_stages(name: str, named: list[str], stages: Mapping[str, Kernel]) -> None:
+    if unknown := [stage for stage in named if stage not in stages]:
+        raise RefusedError(f"{name} has no stage {unknown[0]!r}. {suggest(unknown[0], stages)}")
 
 
 def _saved_failure(source: str, inputs: Inputs | None, settings: Mapping[str, object]) -> Design:
     failure, folder = saved.read_failure(Path(source)), Path(source).parent
     if inputs is not None or failure.design.endswith(saved.SUFFIX):
         raise RefusedError(f"{source} brings its own inputs, and must name a design that is no saved failure.")
+    source_of = failure.design if failure.design in CATALOGUE else str(folder / failure.design)
+    files = {
+        key: str(folder / str(failure.set[key])) for key in path_settings(source_of, failure.set) if key in failure.set
+    }
     design = plan_design(
-        failure.design if failure.design in CATALOGUE else folder / failure.design,
+        source_of,
         None if failure.input is None else folder / failure.input,
-        {**failure.set, **settings},
+        {**failure.set, **files, **settings},
     )
     return replace(
         design,

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: Named arrays, as in an .npz file.
 Arrays = Mapping[str, NDArray[Any]]
+#: The outputs as a table, among a review's files. Like outputs.npz, it does not outlive a run that has none.
+SUBMISSION = "submission.csv"
 
 
 @dataclass(frozen=True)

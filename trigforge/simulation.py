@@ -41,7 +41,7 @@ def simulate(
     """
     design = _with_inputs(design, inputs)
     trial, given = design.trial, design.inputs is not None or design.trial is not None
-    files = (None if waves is None else Path(waves)), (design.folder if rtl is None else Path(rtl))
+    files = (None if waves is None else Path(waves)), (design.folder if rtl is None else Path(rtl).absolute())
     how = Conditions(engine or ("native" if given else "cocotb"), stall, seed, *files, coverage)
     workers = Workers(jobs, scheduler)
     if trial:
@@ -84,6 +84,9 @@ def simulate_each(
         while name.casefold() in items:
             name = f"{name}-{number}"
         items[name.casefold()] = name, source if isinstance(source, Mapping) else Path(source).absolute()
+    options |= {key: Path(options[key]).absolute() for key in ("waves", "rtl") if options.get(key)}
+    if workers.are_here(len(items)):
+        options["progress"] = progress
     work = partial(_one_of_many, replace(design, inputs=None), options)
     return workers.map(work, list(items.values()), partial(progress, f"simulating {len(items):,} inputs"))
 
@@ -93,7 +96,10 @@ def _one_of_many(design: Design, options: dict[str, Any], item: tuple[str, Input
     if waves := options.get("waves"):
         options = options | {"waves": Path(waves).parent / name / Path(waves).name}
     try:
-        result = simulate(design, source, jobs=1, **options)
+        # A model that the first input calibrated cannot be loaded again with this one alone.
+        words = design.arguments if design.stages and isinstance(source, Path) else None
+        words = words and (*(words[:-2] if "--input" in words[-2:] else words), "--input", str(source))
+        result = simulate(replace(_with_inputs(design, source), arguments=words), jobs=1, **options)
     except RefusedError as error:
         raise RefusedError(f"{name}: {error}") from error
     return replace(result.without_verilog(), name=f"{design.name}/{name}")

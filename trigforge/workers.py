@@ -4,7 +4,7 @@ import os
 import signal
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,12 +45,16 @@ class Workers:
     def count(self) -> int:
         return self.jobs or os.cpu_count() or 1
 
+    def are_here(self, items: int) -> bool:
+        """Whether that many items are done in this process."""
+        return not self.scheduler and min(self.count, items) <= 1
+
     def map(
         self, work: Callable[[Any], Outcome], items: Sequence[Any], progress: Callable[[float], None]
     ) -> list[Outcome]:
         """`work` on each item, in their order. What a worker was doing when it died is done again."""
         done: dict[int, Any] = {}
-        if not self.scheduler and min(self.count, len(items)) <= 1:
+        if self.are_here(len(items)):
             for index, item in enumerate(items):
                 progress(index / len(items))
                 done[index] = work(item)
@@ -62,9 +66,12 @@ class Workers:
             lives -= 1
             with suppress(BrokenExecutor), self._executor(len(left)) as pool:
                 futures = {pool.submit(_call, packed, items[index]): index for index in left}
-                for future in as_completed(futures):
-                    done[futures[future]], lives = future.result(), LIVES
+                waiting = set(futures)
+                while waiting:
                     progress(len(done) / len(items))
+                    finished, waiting = wait(waiting, 0.5, FIRST_COMPLETED)
+                    for future in finished:
+                        done[futures[future]], lives = future.result(), LIVES
         return [done[index] for index in range(len(items))]
 
     @contextmanager

@@ -6,26 +6,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trigforge
+from tests.exports import simulable
 
 pytestmark = pytest.mark.parametrize("name", trigforge.CATALOGUE)
 
 
 def test_the_default_workload_gives_one_trace_on_both_engines(name):
-    design = trigforge.load(name)
+    design = simulable(name)
     native, cocotb = (trigforge.simulate(design, engine=engine) for engine in ("native", "cocotb"))
     assert native.failures == cocotb.failures == []
     assert native.run.digest == cocotb.run.digest and native.cycles > 0
 
 
 def test_every_corner_passes(name):
-    design = trigforge.load(name)
+    design = simulable(name)
     assert design.body.corners()
     for corner, inputs in design.body.corners().items():
         assert trigforge.simulate(design, inputs).failures == [], corner
 
 
 def test_any_stimulus_passes_under_stalls_and_decodes_to_the_prediction(name):
-    design = trigforge.load(name)
+    design = simulable(name)
 
     @settings(max_examples=15)
     @given(design.body.stimuli(), st.sampled_from([0, 0.2, 0.8]), st.integers(0, 99))

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from distributed import LocalCluster
 
 import trigforge
 from trigforge.chain import make_stage
@@ -16,7 +17,7 @@ class Two(trigforge.Chain):
 
     def __init__(self, settings, inputs):
         shapes = {"first": "7-10-3", "second": "3-2"}
-        self.stages = {name: make_stage(Mlp, settings, shape=shape, ii=12) for name, shape in shapes.items()}
+        self.stages = {name: make_stage(Mlp, settings, name, shape=shape, ii=12) for name, shape in shapes.items()}
 
     def flow(self, inputs, run):
         return {"y": np.concatenate([each["y"] for each in run.each([{"x": row[None]} for row in inputs["x"]])])}
@@ -64,6 +65,33 @@ def test_a_fault_in_an_exported_stage_is_named(tmp_path):
     result = trigforge.simulate("two", X, rtl=tmp_path, jobs=1)
     assert (result.passed, result.first_difference, result.outputs, result.cycles) == (False, "second", None, None)
     assert result.diagnosis[0].startswith("In the stage second")
+
+
+def test_the_threads_of_a_dask_worker_count_each_piece_once():
+    design = trigforge.load("two", {"x": np.tile(X["x"], (3, 1))})
+    with LocalCluster(n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address=None) as cluster:
+        shared = trigforge.simulate(design, scheduler=cluster.scheduler_address)
+    alone = trigforge.simulate(design, jobs=1)
+    assert shared.passed and (shared.cycles, shared.run.digest) == (alone.cycles, alone.run.digest)
+
+
+def test_an_edited_stage_stops_the_whole_export(tmp_path):
+    before = trigforge.write_export("two", tmp_path).read_text()
+    (tmp_path / "second" / "README.md").write_text("mine")
+    with pytest.raises(trigforge.RefusedError, match="Nothing was written"):
+        trigforge.write_export(trigforge.load("two", clock_mhz=299), tmp_path)
+    assert (tmp_path / "manifest.json").read_text() == before
+    assert json.loads((tmp_path / "first" / "manifest.json").read_text())["clock_mhz"] == 300
+
+
+def test_a_stage_takes_settings_of_its_own_and_is_named_when_it_refuses(tmp_path):
+    (tmp_path / "wide.toml").write_text('design = "two"\n[set]\nsecond.shape = "3-4"')
+    for design in (trigforge.load(tmp_path / "wide.toml"), trigforge.load("two", **{"second.shape": "3-4"})):
+        assert design.predict(X)["y"].shape == (40, 4)
+    with pytest.raises(trigforge.RefusedError, match="no stage 'third'"):
+        trigforge.load("two", **{"third.ii": 3})
+    with pytest.raises(trigforge.RefusedError, match=r"stage second, whose own settings are second\.KEY: x has"):
+        trigforge.load("two", **{"second.shape": "5-4"}).predict(X)
 
 
 def test_resources_are_the_sums_of_the_stages():

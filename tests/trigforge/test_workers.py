@@ -1,7 +1,9 @@
-"""Many inputs, and the pieces of a chain, in this process, in several, and on a Dask cluster of the test's own."""
+"""Many inputs in this process, in several, and on a Dask cluster of the test's own."""
 
 import json
 import os
+import time
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,19 @@ def test_a_worker_that_dies_loses_nothing(where, tmp_path):
 def test_an_item_that_kills_every_worker_is_given_up():
     with pytest.raises(trigforge.RefusedError, match=f"died {LIVES} times"):
         Workers(2).map(lambda code: os._exit(code), [1, 1], lambda share: None)
+
+
+def test_an_interruption_does_not_wait_for_an_item():
+    calls = []
+
+    def progress(share):
+        if len(calls) == 2:
+            raise CancelledError
+        calls.append(share)
+
+    with pytest.raises(CancelledError):
+        Workers(2).map(time.sleep, [3600, 3600], progress)
+    assert calls == [0, 0]
 
 
 def test_a_bad_input_is_named(where):

@@ -35,14 +35,12 @@ class InFloat(Stages):
     def __init__(self, chain: Tracking) -> None:
         super().__init__(chain)
         self.steps, embedding = chain.settings.steps, WEIGHTS / "embedding-15k-float.onnx"
-        self.networks = {
-            name: _network(Path(chain.settings.weights) / f"{name}-float.onnx") for name in ("filter", *PARTS)
-        }
+        self.networks = {name: _network(chain.weights / f"{name}-float.onnx") for name in ("filter", *PARTS)}
         self.networks["embedding"] = _network(embedding)
         self.radius = float({each.key: each.value for each in onnx.load(embedding).metadata_props}["radius"])
         self.points = np.empty(0)
 
-    def __call__(self, stage: str, inputs: Arrays) -> Arrays:
+    def outputs(self, stage: str, inputs: Arrays) -> Arrays:
         match stage:
             case "embedding":
                 self.points = self.networks[stage](inputs["x"])
@@ -55,7 +53,7 @@ class InFloat(Stages):
                 return {"edge_index": edges[:, scores > inputs["cut"]]}
             case "interaction":
                 return {"scores": self._interaction(inputs["x"], inputs["edge_index"][::-1])}
-        return super().__call__(stage, inputs)
+        return super().outputs(stage, inputs)
 
     def _interaction(self, x: np.ndarray, ends: np.ndarray) -> np.ndarray:
         mlp = self.networks

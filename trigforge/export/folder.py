@@ -1,6 +1,7 @@
 """Puts an export into a folder, and never over a file that is not its own."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,8 @@ def _earlier(out: Path, name: str) -> dict[str, str]:
     }
 
 
-def place(out: Path, files: Files, manifest: dict[str, Any]) -> None:
-    """Replaces or removes only what the manifest in `out` lists and nobody has edited since. It refuses first."""
+def prepare(out: Path, files: Files, manifest: dict[str, Any]) -> Callable[[], None]:
+    """Refuses, or gives what writes them. That replaces or removes only what the manifest in `out` lists, unedited."""
     contents = {path: text.encode() for path, text in files.items()}
     digests = {path: _digest(content) for path, content in sorted(contents.items())}
     earlier = _earlier(out, manifest["name"])
@@ -58,9 +59,13 @@ def place(out: Path, files: Files, manifest: dict[str, Any]) -> None:
             f"In {out}, the export would overwrite {', '.join(in_the_way)}, which it did not write or which has been "
             "edited since. Nothing was written. Move that away, or choose another --out."
         )
-    for path, content in contents.items():
-        write_bytes(out / path, content)
-    for path in earlier.keys() - contents.keys():
-        if found.get(path) == earlier[path]:
-            (out / path).unlink()
-    write_bytes(out / MANIFEST, json_bytes({"generator": "trigforge", **manifest, "files": digests}))
+
+    def write() -> None:
+        for path, content in contents.items():
+            write_bytes(out / path, content)
+        for path in earlier.keys() - contents.keys():
+            if found.get(path) == earlier[path]:
+                (out / path).unlink()
+        write_bytes(out / MANIFEST, json_bytes({"generator": "trigforge", **manifest, "files": digests}))
+
+    return write

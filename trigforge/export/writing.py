@@ -1,7 +1,7 @@
 """Checks a design, and writes it out for a vendor's flow."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from trigforge.chain import Chain
 from trigforge.designs import Design, Source, load
 from trigforge.devices import DEVICES
 from trigforge.export.bundle import LONGEST_NAME, Bundle, plain_name
-from trigforge.export.folder import MANIFEST, place
+from trigforge.export.folder import MANIFEST, prepare
 from trigforge.export.replay import replay_files
 from trigforge.export.targets import TARGETS
 from trigforge.golden.errors import FailedError, RefusedError
@@ -44,8 +45,9 @@ def write_export(
         design = load(design)
     _require(design, simulate(design, engine="native", progress=progress).diagnosis)
     progress("exporting", 1)
-    write = _write_chain if design.stages else _write_kernel
-    write(design, Path(out), target, plain_name(name or design.name))
+    folders = _chain if design.stages else _kernel
+    for write in list(folders(design, Path(out), target, plain_name(name or design.name))):
+        write()
     return Path(out) / MANIFEST
 
 
@@ -54,17 +56,20 @@ def _require(design: Design, faults: list[str]) -> None:
         raise FailedError("\n".join([f"{design.name} failed its check, so it was not exported.", *faults]))
 
 
-def _write_chain(design: Design, out: Path, target: str, name: str) -> None:
+def _chain(design: Design, out: Path, target: str, name: str) -> Iterator[Callable[[], None]]:
     """Each stage is an export of its own, in a folder of its name."""
-    readme = f"# {name}\n\nA chain of circuits, in this order. The host moves each one's outputs to those after it.\n\n"
-    readme += "".join(f"1. [{key}]({key}/README.md)\n" for key in design.stages)
-    manifest = {"name": name, "design": design.name, "target": target, "stages": list(design.stages)}
-    place(out, {"README.md": readme}, {"format": FORMAT, **manifest, "settings": design.settings})
+    assert isinstance(design.body, Chain)
+    steps = design.body.host_steps()
+    lines = [f"# {name}", "", "A chain of circuits, in this order. The host moves each one's outputs on.", ""]
+    lines += [*(f"1. [{key}]({key}/README.md)" for key in design.stages), "", *(f"- {step}" for step in steps)]
+    manifest = {"format": FORMAT, "name": name, "design": design.name, "target": target, "settings": design.settings}
+    manifest |= {"stages": list(design.stages), "host_steps": steps}
+    yield prepare(out, {"README.md": "\n".join(lines).strip() + "\n"}, manifest)
     for key, stage in design.stages.items():
-        _write_kernel(stage, out / key, target, plain_name(f"{name[: LONGEST_NAME - len(key) - 1]}_{key}"))
+        yield from _kernel(stage, out / key, target, plain_name(f"{name[: LONGEST_NAME - len(key) - 1]}_{key}"))
 
 
-def _write_kernel(design: Design, out: Path, target: str, name: str) -> None:
+def _kernel(design: Design, out: Path, target: str, name: str) -> Iterator[Callable[[], None]]:
     run = play(build(design.rtl), design.kernel.bench(design.kernel.workload(0)).script(), head=sys.maxsize)
     _require(design, [failure.message for failure in run.failures])
     settings, hosting = design.settings, design.kernel.hosting()
@@ -103,7 +108,7 @@ def _write_kernel(design: Design, out: Path, target: str, name: str) -> None:
         "constants": {key: np.asarray(values).tolist() for key, values in hosting.constants.items()},
         "tools": {package: metadata.version(package) for package in packages} | {"verilator": toolchain().version},
     }
-    place(out, files, manifest)
+    yield prepare(out, files, manifest)
 
 
 def _ports(channel: Channel) -> list[dict[str, Any]]:

@@ -89,7 +89,7 @@ def _work(job: _Job) -> _Outcome:
             fuzzer = Fuzzer(design, chosen.rtl)
             now = time.time()
             seconds = min(max(now - began, LEAST_SECONDS), job.seconds) if job.subject.varies else job.seconds
-            result = fuzzer.run(job.seed, max(min(seconds, job.deadline - now), job.turn == 0))
+            result = fuzzer.run(job.seed, max(min(seconds, job.deadline - now), 1))
             if job.coverage and own and not result.fault:
                 result.coverage = fuzzer.coverage()
         except Exception as error:
@@ -108,7 +108,9 @@ def _save(name: str, chosen: Configuration, result: Round, folder: Path) -> Foun
     else:
         design = chosen.source if chosen.source in CATALOGUE else relative(chosen.source, folder)
     inputs, rtl = (None if path is None else relative(path, folder) for path in (chosen.inputs, chosen.rtl))
-    saved = SavedFailure(message=result.fault, design=design, set=dict(chosen.settings), input=inputs, rtl=rtl)
+    files = chosen.path_settings
+    settings = {key: relative(str(value), folder) if key in files else value for key, value in chosen.settings.items()}
+    saved = SavedFailure(message=result.fault, design=design, set=settings, input=inputs, rtl=rtl)
     write_bytes(
         file := folder / (stem + SUFFIX), msgspec.json.encode(saved.with_trial(result.trial) if result.trial else saved)
     )
@@ -149,7 +151,8 @@ def run_fuzzer(
         """The next subject's next round, unless there is none or no time for it."""
         for number in itertools.islice(numbers, len(subjects)):
             turn, index = divmod(number, len(subjects))
-            if results[index].passed and (turn == 0 or time.time() < deadline):
+            unbuilt = not results[index].builds and all(index != other for other, _, _ in running.values())
+            if results[index].passed and (unbuilt or time.time() < deadline):
                 job = _Job(
                     subjects[index], turn, seed * 1_000_003 + number, deadline, slice_seconds, coverage and not turn
                 )

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from trigforge.catalogue import CATALOGUE, Entry
 from trigforge.chain import Chain
-from trigforge.designs import Design, plan_design
+from trigforge.designs import Design, path_settings, plan_design
 from trigforge.fuzz.rounds import examples
+from trigforge.fuzz.saved import SUFFIX
+from trigforge.golden.errors import RefusedError
 from trigforge.nn import layer_file
 from trigforge.testbenches.nn import strategies
 
@@ -29,6 +31,10 @@ class Configuration:
     rtl: Path | None = None
     #: The contents of a drawn model file. `source` is then only its name.
     model: bytes | None = None
+
+    @property
+    def path_settings(self) -> tuple[str, ...]:
+        return () if self.model is not None else path_settings(self.source, self.settings)
 
     def load(self, folder: Path) -> Design:
         if self.model is None:
@@ -100,7 +106,11 @@ def _stages(own: Configuration, chain: Design, entry: Entry | None) -> list[Subj
 
 def named_subjects(source: str, settings: Mapping[str, object], inputs: Path | None, rtl: Path | None) -> list[Subject]:
     """One, or each stage of a chain. Raises RefusedError if the design does not load."""
+    if source.endswith(SUFFIX):
+        raise RefusedError(f"{source} is one trial, which trigforge sim replays. Name its design to fuzz that.")
     if source in DRAWN:
+        if settings or inputs or rtl:
+            raise RefusedError(f"{source} draws its own designs, so it takes no --set, --input or --rtl.")
         return [Subject(source, None, True)]
     own, entry = Configuration(source, settings, inputs, rtl), CATALOGUE.get(source)
     if (design := own.load(Path())).stages:

@@ -48,9 +48,9 @@ HitSearchSettings = _chain_settings(
 )
 
 
-def _stage(kind: Any, settings: Any) -> Any:
+def _stage(kind: Any, settings: Any, name: str) -> Any:
     keys = set(kind.settings_type.__struct_fields__) - _COMMON
-    return make_stage(kind, settings, **{key: getattr(settings, key) for key in keys})
+    return make_stage(kind, settings, name, **{key: getattr(settings, key) for key in keys})
 
 
 @cache
@@ -64,8 +64,8 @@ class Ambiguity(Chain):
     settings_type: ClassVar[type[ChainSettings]] = AmbiguitySettings
 
     def __init__(self, settings: Any, inputs: Arrays | None) -> None:
-        self.settings, self.scoring = settings, _stage(Scoring, settings)
-        self.stages = {"score": self.scoring, "overlaps": _stage(Overlaps, settings)}
+        self.settings, self.scoring = settings, _stage(Scoring, settings, "score")
+        self.stages = {"score": self.scoring, "overlaps": _stage(Overlaps, settings, "overlaps")}
 
     @staticmethod
     def read(path: Path) -> Arrays:
@@ -141,7 +141,7 @@ class HitSearch(Ambiguity):
 
     def __init__(self, settings: Any, inputs: Arrays | None) -> None:
         super().__init__(settings, inputs)
-        self.stages = {"search": _stage(Search, settings), **self.stages}
+        self.stages = {"search": _stage(Search, settings, "search"), **self.stages}
 
     def found(self, inputs: Arrays, event: Event, run: Stages) -> Arrays:
         positions = positions_of(event)

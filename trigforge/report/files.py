@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from trigforge.designs import Source
+from trigforge.kernel import SUBMISSION
 from trigforge.report import figures, panels, plots
 from trigforge.report.diagram import diagram
 from trigforge.result import Result
@@ -50,7 +51,8 @@ def write_report(results: Sequence[Result], out: Source = "build") -> Path:
     for result in results:
         outputs = folder / result.name / "outputs.npz"
         if result.outputs is None:
-            outputs.unlink(missing_ok=True)
+            for stale in (outputs, outputs.with_name(SUBMISSION)):
+                stale.unlink(missing_ok=True)
         else:
             with _replacing(outputs) as file:
                 np.savez(file, allow_pickle=False, **result.outputs)

@@ -20,7 +20,7 @@ _PARTICLES = {f"particles_{field.name}": field.name for field in fields(Particle
 
 def read_event_arrays(path: Path) -> Arrays:
     """A hits file with any truth beside it, or an .npz of such arrays. The event's number is that in its name."""
-    number = re.match(r"event(\d{1,18})\b", path.name)
+    number = re.match(r"event(\d{1,18})(?!\d)", path.name)
     return {"event_id": np.array(int(number[1]) if number else 0), **read_hits(path, event_arrays)}
 
 

@@ -21,7 +21,6 @@ from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
 from trigforge.testbenches.tracking.radius import hit_beats
 from trigforge.tracking.embedding import UnrolledEmbedding, UnrolledSettings, truth_in
-from trigforge.tracking.hits import SAMPLE_EVENT
 from trigforge.tracking.radius import Radius, RadiusBench, RadiusSettings
 
 if TYPE_CHECKING:
@@ -129,7 +128,7 @@ class HitsToEdges(Kernel):
         return {"x": inputs["x"][: self.plan.search.sorter.capacity]}
 
     def workload(self, seed: int) -> Arrays:
-        event = self.embedding.workload(seed) if self.embedding.random else self.read(SAMPLE_EVENT)
+        event = self.embedding.workload(seed)
         return event if len(event["x"]) <= self.plan.search.sorter.capacity else self._fitted(event)
 
     def corners(self) -> Mapping[str, Arrays]:

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from trigforge.tracking.event import Event, Rows
 
+FORMULAS = "(ln(r / mm) - 5.2) / 2, phi / pi, z / 3000 mm and eta / 5"
+
 
 def outwards(event: Event) -> Rows:
     """The rows by distance from the origin, and then by `hit_id`. So an edge points from a lower to a higher number."""

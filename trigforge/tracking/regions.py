@@ -7,6 +7,7 @@ import numpy as np
 from trigforge.chain import ChainSettings, Stages, make_stage
 from trigforge.kernel import Arrays
 from trigforge.settings import Count
+from trigforge.tracking.edge_truth import true_edges
 from trigforge.tracking.event_arrays import as_event, event_arrays
 from trigforge.tracking.node_inputs import outwards
 from trigforge.tracking.overlaps import Overlaps
@@ -31,11 +32,13 @@ class Regions(Tracking):
 
     def __init__(self, settings: RegionsSettings, inputs: Arrays | None) -> None:
         super().__init__(settings, inputs)
-        split = make_stage(RegionSplit, settings, eta_regions=settings.eta_regions, phi_regions=settings.phi_regions)
+        split = make_stage(
+            RegionSplit, settings, "split", eta_regions=settings.eta_regions, phi_regions=settings.phi_regions
+        )
         self.stages = {
             "split": split,
             **self.stages,
-            "duplicates": make_stage(Overlaps, settings, shared=settings.shared),
+            "duplicates": make_stage(Overlaps, settings, "duplicates", shared=settings.shared),
         }
 
     def flow(self, inputs: Arrays, run: Stages) -> Arrays:
@@ -44,9 +47,26 @@ class Regions(Tracking):
         members = run("split", event_arrays(event))
         order = np.lexsort((members["node"], members["region"]))
         regions = np.split(members["node"][order], np.flatnonzero(np.diff(members["region"][order])) + 1)
-        found = run.each([event_arrays(event.take(rows)) for rows in regions])
-        firsts = np.cumsum([0, *(int(each["track"].max(initial=0)) + bool(each["track"].size) for each in found)])
-        node = np.concatenate([rows[each["node"]] for rows, each in zip(regions, found, strict=True)])
-        track = np.concatenate([first + each["track"] for first, each in zip(firsts, found, strict=False)])
-        kept = run("duplicates", {"node": node, "track": track})
+        regions = [rows for rows in regions if len(rows) >= self.settings.min_hits]
+        node, track, tracks = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
+        for rows, found in zip(regions, run.each([event_arrays(event.take(rows)) for rows in regions]), strict=True):
+            node.append(rows[found["node"]])
+            track.append(tracks + found["track"].astype(np.int64))
+            tracks += len(np.unique(found["track"]))
+        kept = run("duplicates", {"node": np.concatenate(node), "track": np.concatenate(track)})
         return {"hit_id": event.hit_id[kept["node"]], "track_id": np.unique(kept["track"], return_inverse=True)[1] + 1}
+
+    def host_steps(self) -> list[str]:
+        first, *rest = super().host_steps()
+        each = (
+            f"Run each region of {self.settings.min_hits} or more hits through the stages between the first and last."
+        )
+        return [first, each, *rest, "The last stage takes the tracks of all the regions."]
+
+    def workload(self, seed: int) -> Arrays:
+        """One target of the small event. The whole event would start the simulator thousands of times."""
+        event = as_event(super().workload(seed))
+        edges = true_edges(event)
+        particles, counts = np.unique(edges.particle_row, return_counts=True)
+        chosen = np.roll(particles[counts >= 8], seed)[0]
+        return event_arrays(event.take(np.unique(edges.edge_index[:, edges.particle_row == chosen])))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trigforge.kernel import Arrays, Review
+from trigforge.kernel import SUBMISSION, Arrays, Review
 from trigforge.report.panels import Panel, Plot, Series, share
 from trigforge.tracking.event import Event, Reals, Rows, pseudorapidity, rows_of
 from trigforge.tracking.event_arrays import as_event
@@ -20,7 +20,7 @@ def review_tracks(inputs: Arrays, outputs: Arrays) -> Review:
     order = np.lexsort((np.hypot(event.r, event.z)[rows], outputs["track_id"]))
     rows, track = rows[order], outputs["track_id"][order]
     facts = {"hits": len(event), "tracks": len(np.unique(track))}
-    files = {"submission.csv": _submission(event, int(np.max(inputs.get("event_id", 0))), rows, track)}
+    files = {SUBMISSION: _submission(event, int(np.max(inputs.get("event_id", 0))), rows, track)}
     review = Review(None, _display(event, rows, track), facts, files=files)
     return review if event.truth is None else review + _against_truth(event, rows, track)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from trigforge.chain import Chain, ChainSettings, Stages, make_stage
 from trigforge.golden.errors import RefusedError
+from trigforge.golden.formats import Ints
 from trigforge.kernel import Arrays, Kernel, Review
 from trigforge.settings import Count
 from trigforge.tracking.components import Components
@@ -18,10 +19,10 @@ from trigforge.tracking.embedding import UnrolledEmbedding
 from trigforge.tracking.embedding_inputs import features
 from trigforge.tracking.event import Event
 from trigforge.tracking.event_arrays import as_event, event_arrays, read_event_arrays
-from trigforge.tracking.hits import SAMPLE_EVENT
+from trigforge.tracking.hits import SAMPLE_EVENT, read_event
 from trigforge.tracking.interaction import Interaction
 from trigforge.tracking.module_map import ModuleMap
-from trigforge.tracking.node_inputs import node_features, outwards
+from trigforge.tracking.node_inputs import FORMULAS, node_features, outwards
 from trigforge.tracking.radius import Radius
 from trigforge.tracking.track_report import review_tracks
 from trigforge.tracking.walkthrough import Walkthrough
@@ -46,13 +47,17 @@ class TrackingSettings(ChainSettings, frozen=True, kw_only=True):
     steps: Count = 6
     min_hits: Count = 3
     #: A folder like the one that the recipe writes, a QONNX file for the embedding, and a module map.
-    weights: str = str(WEIGHTS)
+    weights: str | None = None
     embedding: str | None = None
     table: str | None = None
     paths: ClassVar[tuple[str, ...]] = ("weights", "embedding", "table")
 
 
 class _Embedding(UnrolledEmbedding):
+    def decode(self, codes: Ints) -> Arrays:
+        """The radius counts in steps of the output, whatever those stand for."""
+        return {"y": codes}
+
     def remarks(self, rows: NDArray[Any]) -> Review:
         """Asking the source model takes longer than the simulation, and the chain is judged by its tracks."""
         return Review(None)
@@ -62,23 +67,30 @@ class Tracking(Chain):
     settings_type: ClassVar[type[ChainSettings]] = TrackingSettings
 
     def __init__(self, settings: TrackingSettings, inputs: Arrays | None) -> None:
-        self.settings, stages, weights = settings, dict[str, Kernel](), Path(settings.weights)
+        self.settings, self.weights, stages = settings, Path(settings.weights or WEIGHTS), dict[str, Kernel]()
         nodes, scores = {"capacity": settings.capacity}, {"capacity": settings.capacity, "score_bits": SCORE_BITS}
         if settings.graph == "module-map":
-            stages["module-map"] = make_stage(ModuleMap, settings, table=settings.table, **nodes)
+            stages["module-map"] = make_stage(ModuleMap, settings, "module-map", table=settings.table, **nodes)
         else:
-            stages["embedding"] = embedding = make_stage(_Embedding, settings, model=settings.embedding)
-            stages["radius"] = make_stage(Radius, settings, **embedding.search_sizes, **nodes)
-        model, edges = str(weights / "filter.onnx"), {"edge_capacity": settings.edge_capacity}
-        stages["filter"] = make_stage(EdgeFilter, settings, model=model, outward=True, block_ram=True, **scores)
-        network = {part: str(weights / f"{part}.onnx") for part in PARTS}
+            stages["embedding"] = embedding = make_stage(_Embedding, settings, "embedding", model=settings.embedding)
+            stages["radius"] = make_stage(Radius, settings, "radius", **embedding.search_sizes, **nodes)
+        model, edges = str(self.weights / "filter.onnx"), {"edge_capacity": settings.edge_capacity}
+        stages["filter"] = make_stage(
+            EdgeFilter, settings, "filter", model=model, outward=True, block_ram=True, **scores
+        )
+        network: dict[str, object] = {part: str(self.weights / f"{part}.onnx") for part in PARTS}
         network |= {"aggregation": "max", "directions": "both", "block_ram": True}
         stages["interaction"] = make_stage(
-            Interaction, settings, steps=settings.steps, lanes=1, **network, **scores, **edges
+            Interaction, settings, "interaction", steps=settings.steps, lanes=1, **network, **scores, **edges
         )
-        stages["components"] = make_stage(Components, settings, **scores)
+        stages["components"] = make_stage(Components, settings, "components", **scores)
         stages["walkthrough"] = make_stage(
-            Walkthrough, settings, min_hits=settings.min_hits, edge_capacity=-(-settings.edge_capacity // 4), **scores
+            Walkthrough,
+            settings,
+            "walkthrough",
+            min_hits=settings.min_hits,
+            edge_capacity=-(-settings.edge_capacity // 4),
+            **scores,
         )
         self.stages = stages
 
@@ -114,7 +126,16 @@ class Tracking(Chain):
         if self.settings.graph == "module-map":
             return run("module-map", event_arrays(event))["edge_index"]
         points = run("embedding", {"x": features(event)})["y"]
-        return run("radius", {"points": points.astype(np.int64)})["edge_index"]
+        return run("radius", {"points": points})["edge_index"]
+
+    def host_steps(self) -> list[str]:
+        return [
+            "Number the hits in order of distance from the origin.",
+            f"The filter and the interaction network take each hit's {FORMULAS}.",
+            f"The filter's cut is {self.settings.filter_cut:g}. It takes the pairs of the stage before it.",
+            "The interaction network takes the edges that pass. The components take those with their scores.",
+            f"The components' cut is {LOWEST_SCORE:g}. The walkthrough takes their labels, and the same scored edges.",
+        ]
 
     def assess(self, inputs: Arrays, outputs: Arrays) -> Review:
         return review_tracks(inputs, outputs)
@@ -123,19 +144,19 @@ class Tracking(Chain):
         return self.read(SAMPLE_EVENT)
 
     def corners(self) -> Mapping[str, Arrays]:
-        event = as_event(self.workload(0))
+        event = read_event(SAMPLE_EVENT)
         twice = event.take(np.arange(40).repeat(2))
         return {
             "one hit": event_arrays(event.take(np.arange(1))),
             "each hit twice": {**event_arrays(twice), "hit_id": np.arange(80)},
-            "far outside the detector": {**event_arrays(twice), "hit_id": np.arange(80), "z": 1e6 * twice.z},
+            "outside the detector": {**event_arrays(twice), "hit_id": np.arange(80), "z": 4000 * np.sign(twice.z)},
         }
 
     def stimuli(self) -> "SearchStrategy[Arrays]":
         """Wedges of the small event."""
         from hypothesis import strategies as st
 
-        event = as_event(self.workload(0))
+        event = read_event(SAMPLE_EVENT)
 
         def wedge(middle: float, hits: int) -> Arrays:
             return event_arrays(event.take(np.argsort(abs(event.phi - middle))[:hits]))

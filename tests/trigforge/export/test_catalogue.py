@@ -4,13 +4,13 @@ import pyslang
 import pytest
 
 import trigforge
-from tests.exports import folders, icarus, listed
+from tests.exports import folders, icarus, listed, simulable
 from trigforge.testbenches.tools import VERILATOR, find, run
 
 
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)
 def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path):
-    for folder in folders(trigforge.write_export(name, tmp_path / "an export")):
+    for folder in folders(trigforge.write_export(simulable(name), tmp_path / "an export")):
         check(folder, tmp_path)
 
 

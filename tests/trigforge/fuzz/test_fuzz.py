@@ -179,3 +179,13 @@ def test_bad_arguments_are_refused(arguments, words):
 
 def test_a_configuration_is_kept_apart_from_its_subjects_own():
     assert SUBJECTS["mvau"].configuration(4, 0) == Configuration("mvau", trigforge.CATALOGUE["mvau"].small)
+
+
+def test_a_subject_whose_first_draws_are_refused_is_still_built():
+    (result,) = trigforge.run_fuzzer("qonnx", minutes=0.001, jobs=1, coverage=False)
+    assert result.passed and result.builds == 1 and result.trials
+
+
+@pytest.mark.parametrize("arguments", ["layers --set ii=3", "old.failure.json"])
+def test_what_would_be_ignored_is_refused(arguments):
+    assert "Error" in run(f"fuzz {arguments}", 2)

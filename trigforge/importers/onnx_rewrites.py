@@ -1,4 +1,4 @@
-"""Restates a few things that exporters write, in forms that both the float importer and onnxruntime take."""
+"""Restates a few things that exporters write, in forms that both the importers and onnxruntime take."""
 
 import copy
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trigforge.importers.onnx_file import STANDARD, ordered_nodes
+
+CHANNELS_LAST = "qonnx.custom_op.channels_last"
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
@@ -22,6 +24,27 @@ def split_padding(total: Any, mode: str) -> tuple[Any, Any]:
     """What SAME_UPPER or SAME_LOWER puts before and after."""
     before = total // 2 if mode == "SAME_UPPER" else total - total // 2
     return before, total - before
+
+
+def move_channels_first(graph: onnx.GraphProto) -> None:
+    """Restates the nodes that qonnx has converted to channels last as standard ones, between transposes."""
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in (*graph.input, *graph.value_info)}
+    nodes = []
+    for node in map(copy.deepcopy, graph.node):
+        rank = ranks.get(node.input[0], 0) if node.input and len(node.output) == 1 else 0
+        if node.domain != CHANNELS_LAST or node.op_type not in ("Conv", "MaxPool", "BatchNormalization") or rank < 3:
+            nodes.append(node)
+            continue
+        result, node.domain, node.name = node.output[0], "", node.name or node.output[0]
+        # A convolution's weights have their channels last as well.
+        for index, name in enumerate(node.input[: 1 + (node.op_type == "Conv")]):
+            node.input[index], order = f"{result}/operand{index}", [0, rank - 1, *range(1, rank - 1)]
+            nodes.append(helper.make_node("Transpose", [name], [node.input[index]], perm=order))
+        node.output[0] = f"{result}/channels-first"
+        nodes += [node, helper.make_node("Transpose", node.output, [result], perm=[0, *range(2, rank), 1])]
+    if len(nodes) > len(graph.node):
+        del graph.node[:]
+        graph.node.extend(nodes)
 
 
 def rewritten(proto: onnx.ModelProto) -> onnx.ModelProto:

@@ -15,6 +15,7 @@ from trigforge.importers import formulas, onnx_windows
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import QUANTISERS, checked_input, open_onnx, refusing, standard_opset
 from trigforge.importers.onnx_nodes import check_nodes
+from trigforge.importers.onnx_rewrites import move_channels_first
 from trigforge.importers.real_draft import MAX_VALUES, check_size
 
 DOMAIN = "qonnx.custom_op.general"
@@ -74,6 +75,7 @@ def read_model(path: Path) -> SourceModel:
 
 def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
     graph = proto.graph
+    move_channels_first(graph)
     check_nodes(proto, OPERATORS, str(path))
     checked_input(graph, OPERATORS, str(path))
     if len(graph.node) > MAX_NODES:

@@ -22,7 +22,7 @@ from trigforge.importers.onnx_file import label
 from trigforge.importers.onnx_rewrites import attributes_of
 from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel
 from trigforge.importers.qonnx_host import Entry, ModelHost
-from trigforge.importers.qonnx_images import FlatImageError, Images, padding_axes
+from trigforge.importers.qonnx_images import FlatImageError, Images
 from trigforge.importers.qonnx_quantisers import Quantiser, bit_width, read_quantiser, rounding_mode
 from trigforge.importers.rationals import inverse_root, rationals
 from trigforge.importers.tensors import ENDLESS, Bent, Floats, Pending, Tensor, check_range, compact
@@ -72,7 +72,7 @@ def _translate(reader: "_Reader") -> Translation:
         where = "the model"
         return reader.finish()
     except RefusedError as error:
-        raise RefusedError(f"Cannot import {model.name}, at {where}: {error}.") from error
+        raise RefusedError(f"Cannot import {model.name}, at {where}: {str(error).rstrip('.')}.") from error
     except OverflowError:
         raise RefusedError(f"Cannot import {model.name}: {where} has values that are too large for a float.") from None
     except (ValueError, TypeError, IndexError) as error:
@@ -142,22 +142,6 @@ class _Reader:
         argument = self._integers(formula.argument)
         return self.builder.bend(argument, formula, label(node))
 
-    def _on_images(self, node: onnx.NodeProto, constants: list[Any]) -> Tensor:
-        kind, given, x = node.op_type, attributes_of(node), self._integers(node.input[0])
-        images, _ = Images(self.builder, label(node)), _finite(constants)
-        if kind in onnx_windows.CONVOLUTIONS:
-            kernel, *bias = _finite(constants)
-            y = images.convolve(kind, x, kernel, given)
-            return y.affine(1, _spread(bias[0].reshape(-1, *[1] * (len(y.shape) - 2)), y)) if bias else y
-        if kind in onnx_windows.POOLS:
-            return images.pool(x, onnx_windows.pooling(kind, given, x.shape))
-        if kind in onnx_windows.REDUCTIONS:
-            axes = onnx_windows.reduced_axes(given, constants[0] if constants else None, len(x.shape))
-            return images.reduce(kind, x, axes, bool(given.get("keepdims", 1)))
-        if kind == "Pad":
-            return images.move(x, padding_axes(x.shape, given, constants))
-        return images.move(x, onnx_windows.resized_axes(given, x.shape, constants))
-
     def _value(self, name: str) -> Value:
         if name not in self.values:
             constant = self.model.wrapper.get_initializer(name)
@@ -203,7 +187,8 @@ class _Reader:
             case "MatMul" | "Gemm":
                 return self._matmul(node, _finite(rest), attributes)
             case _ if kind in onnx_windows.OPERATORS or kind == "Pad":
-                return self._on_images(node, rest)
+                x, _ = self._integers(node.input[0]), _finite(rest)
+                return Images(self.builder, label(node)).read(kind, x, rest, attributes_of(node))
             case "PRelu":
                 x = self._integers(node.input[0])
                 leak = x.clipped(high=Fraction(0)).affine(_spread(rest[0], x))

@@ -11,8 +11,8 @@ from trigforge.golden.formats import Ints
 from trigforge.golden.nn.images import Axis, Window2D
 from trigforge.importers import onnx_windows
 from trigforge.importers.builder import Builder
-from trigforge.importers.onnx_windows import Attributes, Pooling, image_window
-from trigforge.importers.rationals import common_unit, whole
+from trigforge.importers.onnx_windows import Attributes, Convolution, Pooling, image_window
+from trigforge.importers.rationals import common_unit, rationals, whole
 from trigforge.importers.staircases import channel_function, samples
 from trigforge.importers.tensors import Floats, Pending, Tensor
 
@@ -37,6 +37,26 @@ class Images:
 
     def __init__(self, builder: Builder, origin: str) -> None:
         self.builder, self.origin = builder, origin
+
+    def read(self, kind: str, x: Tensor, constants: Sequence[Floats | None], given: Attributes) -> Tensor:
+        """`constants` are a node's operands after its first."""
+        first, second = [*constants, None, None][:2]
+        try:
+            if kind in onnx_windows.CONVOLUTIONS:
+                assert first is not None
+                return self._convolve(x, onnx_windows.convolution(kind, given, x.shape, first), second)
+            if kind in onnx_windows.POOLS:
+                return self._pool(x, onnx_windows.pooling(kind, given, x.shape))
+            if kind in onnx_windows.REDUCTIONS:
+                axes = onnx_windows.reduced_axes(given, first, len(x.shape))
+                return self._reduce(kind, x, axes, bool(given.get("keepdims", 1)))
+            if kind == "Pad":
+                return self._move(x, _padding_axes(x.shape, given, constants))
+            return self._move(x, onnx_windows.resized_axes(given, x.shape, constants))
+        except RefusedError:
+            raise
+        except ValueError as error:
+            raise RefusedError(str(error)) from error
 
     def _in_order(self, x: Tensor) -> bool:
         size, index = self.builder.vector(x).size, x.index.reshape(x.shape[1], -1)
@@ -64,14 +84,16 @@ class Images:
         index = np.add.outer(x.index.size * np.arange(window.taps), x.index).reshape(1, -1)
         return replace(taps, source=builder.moved(x, window, self.origin), index=index)
 
-    def convolve(self, kind: str, x: Tensor, kernel: Floats, given: Attributes) -> Tensor:
-        read = onnx_windows.convolution(kind, given, x.shape, kernel)
+    def _convolve(self, x: Tensor, read: Convolution, bias: Floats | None) -> Tensor:
+        if bias is not None and bias.shape != read.weights.shape[:1]:
+            raise RefusedError(f"it has {len(read.weights)} outputs, and a bias of the shape {bias.shape}")
         pixel = self._pixel(x)
         for window in read.windows:
             pixel = self._through(pixel, window)
-        return _image(self.builder.dense(pixel, read.weights, self.origin), read.sizes)
+        y = self.builder.dense(pixel, read.weights, self.origin)
+        return _image(y if bias is None else y.affine(1, rationals(bias)), read.sizes)
 
-    def pool(self, x: Tensor, pooling: Pooling) -> Tensor:
+    def _pool(self, x: Tensor, pooling: Pooling) -> Tensor:
         pixel, builder, (window, reduction) = self._pixel(x), self.builder, (pooling.window, pooling.reduction)
         if reduction.mode == "max":
             pixel = self._rising(pixel)
@@ -105,7 +127,7 @@ class Images:
             signs.append(-1 if (slopes < -1e-12).any() else 1)
         return self.builder.turned(pixel, np.array(signs), self.origin)
 
-    def either_way(self, x: Tensor, touched: Sequence[bool], work: Callable[[Tensor, list[int]], Tensor]) -> Tensor:
+    def _either_way(self, x: Tensor, touched: Sequence[bool], work: Callable[[Tensor, list[int]], Tensor]) -> Tensor:
         """For an operator that changes the `touched` axes, with the channels first or last.
 
         `work` is given the tensor with its channels first, and which axes of `x` its positions lie along.
@@ -118,7 +140,7 @@ class Images:
         y = work(x.rearranged(lambda array: np.moveaxis(array, -1, 1)), list(range(1, rank - 1)))
         return y.rearranged(lambda array: np.moveaxis(array, 1, -1))
 
-    def move(self, x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    def _move(self, x: Tensor, axes: Sequence[Axis]) -> Tensor:
         """Pads, crops or upsamples, by an axis for each of the tensor's."""
 
         def work(image: Tensor, along: list[int]) -> Tensor:
@@ -131,19 +153,19 @@ class Images:
             return _image(pixel, [axis.positions for axis in own])
 
         touched = [(axis.positions, axis.before, axis.stride) != (axis.size, 0, 1) for axis in axes]
-        return self.either_way(x, touched, work) if any(touched) else x
+        return self._either_way(x, touched, work) if any(touched) else x
 
-    def reduce(self, kind: str, x: Tensor, axes: list[int], keeps: bool) -> Tensor:
+    def _reduce(self, kind: str, x: Tensor, axes: list[int], keeps: bool) -> Tensor:
         def work(image: Tensor, along: list[int]) -> Tensor:
             if any(x.shape[axis] > 1 for axis in set(along) - set(axes)):
                 raise RefusedError("it must work over all the positions")
-            return self.pool(image, onnx_windows.whole_pooling(kind, image.shape[2:]))
+            return self._pool(image, onnx_windows.whole_pooling(kind, image.shape[2:]))
 
-        y = self.either_way(x, [axis in axes for axis in range(len(x.shape))], work)
+        y = self._either_way(x, [axis in axes for axis in range(len(x.shape))], work)
         return y if keeps else y.rearranged(lambda array: array.squeeze(tuple(axes)))
 
 
-def padding_axes(shape: Sequence[int], given: Attributes, operands: Sequence[Floats | None]) -> list[Axis]:
+def _padding_axes(shape: Sequence[int], given: Attributes, operands: Sequence[Floats | None]) -> list[Axis]:
     """Of a Pad node, from its operands after the first."""
     pads, value, chosen = [*operands, None, None, None][:3]
     if given.get("mode", "constant") != "constant" or given.get("value") or (value is not None and value.any()):

@@ -17,7 +17,7 @@ from trigforge.importers.formulas import ATTRIBUTES, NOT_A_FORMULA, Chains
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import checked_input, label, refusing, standard_opset
 from trigforge.importers.onnx_nodes import check_nodes
-from trigforge.importers.onnx_rewrites import attributes_of, rewritten
+from trigforge.importers.onnx_rewrites import attributes_of, move_channels_first, rewritten
 from trigforge.importers.real_draft import MAX_VALUES, Activation, Draft, check_size
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
 from trigforge.importers.real_images import ON_IMAGES
@@ -67,6 +67,7 @@ class Source:
 
 def checked(proto: onnx.ModelProto, name: str) -> Source:
     with refusing(f"{name} is not a whole, valid ONNX model"):
+        move_channels_first(proto.graph)
         check_nodes(proto, OPERATORS, name)
         proto = rewritten(proto)
         x = checked_input(proto.graph, OPERATORS, name)

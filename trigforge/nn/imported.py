@@ -14,14 +14,16 @@ from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import input_rows
 from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
 from trigforge.report.panels import Panel
+from trigforge.testbenches.nn.bench import row_size
 from trigforge.testbenches.scoreboard import Failure
 
 #: With no input quantiser, no inputs and no `input_range`, inputs are taken to lie within this of zero.
 ASSUMED_RANGE = 7.99
 #: A layer whose output has more bits than this is pointed out.
 WIDE = 40
-#: qonnx's executor can be far slower than the Verilog, so it is given at most this many rows.
-COMPARED_ROWS = 10_000
+#: qonnx's executor can be far slower than the Verilog, so it is given at most this many rows, and fewer of
+#: large images: as many as give this many values in all the layers.
+COMPARED_ROWS, COMPARED_VALUES = 10_000, 1 << 28
 
 
 class ModelSettings(NetworkSettings, frozen=True, kw_only=True):
@@ -45,7 +47,8 @@ class QonnxModel(NetworkKernel):
         self.plan = planned(self.translation.network, settings)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
-        sample = rows[:: -(-len(rows) // COMPARED_ROWS)]
+        values = sum(map(row_size, self.plan.source.vectors.values()))
+        sample = rows[:: -(-len(rows) // min(max(COMPARED_VALUES // values, 1), COMPARED_ROWS))]
         agreement = sum(compare(self.model, self.translation, self.pieces(sample)), Agreement())
         explained = "only where float32 rounding puts a value on the other side of a quantiser's step"
         notes = [f"{agreement.agree:,} of {agreement.rows:,} rows agree with qonnx's executor."]

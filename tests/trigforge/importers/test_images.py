@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.transformation.channels_last import ConvertToChannelsLastAndClean
+from qonnx.util.cleanup import cleanup_model
 
 import trigforge
 from tests.onnx_models import execute
@@ -148,6 +151,19 @@ def test_from_file_to_verdict(name, quantised, tmp_path):
     result = trigforge.simulate(path, {"x": rows(12, *net.shape[1:])})
     facts = result.review.facts["source_model"]
     assert result.passed and (facts["agree"] >= 11 if quantised else facts["within_budget"])
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_file_that_qonnx_has_converted_to_channels_last(quantised, tmp_path):
+    square = {"kernel_shape": [2, 2], "pads": [0] * 4}
+    net = Net(quantised, 2, 7, 5).conv(2, 3, 2, 2, strides=[1, 1], dilations=[1, 1], group=1, **square).norm(3)
+    net.op("Relu").settle().op("MaxPool", strides=[2, 2], **square).head(18)
+    path, x = net.save(tmp_path / "first.onnx"), rows(3, 2, 7, 5)
+    last = cleanup_model(ModelWrapper(str(path))).transform(ConvertToChannelsLastAndClean())
+    assert sum(node.domain.endswith("channels_last") for node in last.graph.node) == 3
+    last.save(str(tmp_path / "last.onnx"))
+    y = trigforge.load(tmp_path / "last.onnx", {"x": x}).predict({"x": x})["y"]
+    np.testing.assert_allclose(y, execute(path, x), atol=1e-5 if quantised else 0.03 * y.std())
 
 
 def test_padding_norm_and_a_chain_of_operators_cost_no_layer_of_their_own():

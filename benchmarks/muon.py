@@ -21,7 +21,7 @@ SECONDS = 0.5
 
 
 def figures() -> Iterator[Figure]:
-    for name, events in {"muon-cluster": 100, "muon-lstm": 5000, "muon-cnn": 40}.items():
+    for name, events in {"muon-cluster": 100, "muon-lstm": 5000, "muon-cnn": 100}.items():
         design = trigforge.load(name)
         yield from physics(name, design, events)
         yield from hardware(name, design, {"cycles": 150_000, "dsp": 2500} if name == "muon-cnn" else {})

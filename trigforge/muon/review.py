@@ -11,6 +11,8 @@ from trigforge.report.panels import Panel, Plot, Series, Share
 
 #: A cluster is taken for a muon's if the network's score at its peak reaches this.
 CUT = 0.5
+#: A track's clusters are found or lost together, so fewer than this tell little.
+FEW_CLUSTERS = 2000
 _SOURCE = "A default workload is our simulation, on which the baseline is tuned."
 
 
@@ -55,6 +57,8 @@ def review_selection(levels: Floats, scores: Floats, muon: Flags, hough: Hough, 
     plot = Plot("Purity against efficiency", "efficiency", "purity", curves, "For every cut on the score or the votes.")
     ours, theirs = (selection.f1 for selection in chosen.values())
     note = f"The muons' clusters are found with an F1 of {ours:.1%}, and by the tuned Hough transform of {theirs:.1%}."
+    if muon.sum() < FEW_CLUSTERS:
+        note += f" With only {muon.sum():,} such clusters, chance can move either by points: set more events."
     facts = {"selection": _keyed({name: asdict(selection) for name, selection in chosen.items()})}
     return Review(None, [table, plot], facts, [note])
 

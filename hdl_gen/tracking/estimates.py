@@ -21,7 +21,7 @@ def _in_parts(width: int, depth: int) -> Resources:
     return sum(parts, mux(width, len(parts)) + Resources(ff=width * len(parts)))
 
 
-def _sorter(size: SorterSize) -> Resources:
+def sorter_resources(size: SorterSize) -> Resources:
     point, count, lines = size.point.size, size.count.width, beats_for(size.capacity, size.banks)
     bank = ram(point, lines) + ram(count, lines, block=True) + Resources(lut=count, ff=point + 2 * count)
     tables = ram(count, size.rows * size.side, block=True) * 2 + ram(size.side, size.rows, block=True)
@@ -43,7 +43,7 @@ def radius_resources(plan: RadiusPlan) -> Resources:
     entry = plan.group * (count + 1) + count
     queue = fifo(entry, QUEUE_DEPTH) + Resources(lut=entry + 2 * count, ff=point + 2 * entry + 4 * count)
     control = Resources(lut=30 * count + 150, ff=40 * count + 150)
-    return _sorter(size) + lane * plan.lanes + (member + limiter) * plan.group + queue * size.banks + control
+    return sorter_resources(size) + lane * plan.lanes + (member + limiter) * plan.group + queue * size.banks + control
 
 
 def components_resources(plan: ComponentsPlan) -> Resources:

@@ -2,7 +2,7 @@
 
 from trigforge.hdl_gen.resources import Resources, delay_line, fifo, mux
 from trigforge.hdl_gen.tracking.bucket_directory import QUERIES_IN_FLIGHT
-from trigforge.hdl_gen.tracking.estimates import _sorter
+from trigforge.hdl_gen.tracking.estimates import sorter_resources
 from trigforge.hdl_gen.tracking.hit_search_plan import HitSearchPlan
 from trigforge.hdl_gen.tracking.hit_search_windows import PIECE, READS_IN_FLIGHT, WINDOWS_IN_FLIGHT, read_layout
 from trigforge.hdl_gen.tracking.track_networks import RECENT
@@ -18,4 +18,4 @@ def hit_search_resources(plan: HitSearchPlan) -> Resources:
     lane = Resources(lut=110, ff=90) + delay_line(match, 3)
     comparer = skid * 2 * (PIECE.size + plan.sorter.span.size) + lane * plan.lanes + fifo(read, READS_IN_FLIGHT)
     ranker = Resources(ff=read + findings) + mux(match, plan.lanes) + fifo(findings, WINDOWS_IN_FLIGHT)
-    return plan.path_finder.resources + _sorter(plan.sorter) + ports + brancher + asker + comparer + ranker
+    return plan.path_finder.resources + sorter_resources(plan.sorter) + ports + brancher + asker + comparer + ranker

@@ -11,7 +11,7 @@ from trigforge.hdl_gen.resources import Resources, delay_line, fifo, mux, ram
 from trigforge.hdl_gen.streams import Fifo, Fork, Level, Outlet, moves
 from trigforge.hdl_gen.tracking.bucket_directory import QUERIES_IN_FLIGHT
 from trigforge.hdl_gen.tracking.bucket_sorter import WINDOW_DELAY, BucketSorter
-from trigforge.hdl_gen.tracking.estimates import _sorter
+from trigforge.hdl_gen.tracking.estimates import sorter_resources
 from trigforge.hdl_gen.tracking.linked_lists import deep_ram
 from trigforge.hdl_gen.tracking.module_map_lanes import HIT, JOBS, ConnectionSweep, cut_terms, job_layout, passes
 from trigforge.hdl_gen.tracking.module_map_plan import BUDGET, ModuleMapPlan
@@ -199,5 +199,11 @@ def module_map_resources(plan: ModuleMapPlan) -> Resources:
     lane = Resources(lut=2 * count, ff=stored) + delay_line(count, cycles + 2)
     control = Resources(lut=15 * count + 10 * address, ff=15 * count + 10 * address + stored) + mux(stored, plan.lanes)
     return (
-        p.resources + _sorter(size) + table + queues + lane * plan.lanes + delay_line(2 * size.width, entry) + control
+        p.resources
+        + sorter_resources(size)
+        + table
+        + queues
+        + lane * plan.lanes
+        + delay_line(2 * size.width, entry)
+        + control
     )

@@ -1,28 +1,17 @@
 """Device shares, estimates, place and route, and sweeps."""
 
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import trigforge
+from tests.commands import run
 from trigforge import Resources
-from trigforge.cli import app
 from trigforge.devices import DEVICES
 
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(arguments, status=0):
-    done = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False, env={"COLUMNS": "200"})
-    assert done.exit_code == status, done.output
-    return done.output
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 def test_synth_gives_shares_of_a_device_and_a_verdict(monkeypatch):

@@ -32,7 +32,7 @@ class Events:
 
 def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) -> Events:
     """`cut`, if given, replaces the input's own."""
-    edge_index, scores = _whole_numbers(arrays, "edge_index"), numbers(arrays, "scores")
+    edge_index, scores = whole_numbers(arrays, "edge_index"), numbers(arrays, "scores")
     if edge_index.shape == (0,):
         edge_index = edge_index.reshape(2, 0)
     if edge_index.ndim != 2 or len(edge_index) != 2:
@@ -47,7 +47,7 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
     scores, threshold = scores.reshape(edges), threshold.reshape(())
 
     node_counts, edge_counts = _sizes(spec, arrays, edges)
-    codes, cut_code = _encode(spec, scores, "scores"), _encode(spec, threshold, "cut").flat[0]
+    codes, cut_code = encode_scores(spec, scores, "scores"), encode_scores(spec, threshold, "cut").flat[0]
     graphs, start = [], 0
     for nodes, count in zip(node_counts, edge_counts, strict=True):
         ends = edge_index[:, start : start + count]
@@ -57,7 +57,7 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
     return Events(graphs, scores, threshold)
 
 
-def _whole_numbers(arrays: Arrays, name: str) -> Ints:
+def whole_numbers(arrays: Arrays, name: str) -> Ints:
     # An event's indices are its largest array, and the usual types need neither a check nor a copy.
     if name in arrays and arrays[name].dtype in (np.int32, np.int64):
         return arrays[name]
@@ -70,7 +70,7 @@ def _whole_numbers(arrays: Arrays, name: str) -> Ints:
 
 
 def _counts(arrays: Arrays, name: str) -> list[int]:
-    counts = _whole_numbers(arrays, name)
+    counts = whole_numbers(arrays, name)
     if counts.ndim > 1 or not counts.size:
         raise RefusedError(f"{name} must be one number, or one for each event, not an array of shape {counts.shape}.")
     if counts.min() < 0:
@@ -107,7 +107,7 @@ def _check_indices(ends: Ints, nodes: int, first_edge: int) -> None:
         )
 
 
-def _encode(spec: ComponentsSpec, values: NDArray[Any], name: str) -> NDArray[Any]:
+def encode_scores(spec: ComponentsSpec, values: NDArray[Any], name: str) -> NDArray[Any]:
     """The nearest float32, or the nearest of the integer codes that span 0 to 1."""
     if spec.scores is None:
         try:

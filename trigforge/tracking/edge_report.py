@@ -24,5 +24,5 @@ def review_edges(truth: TrueEdges, found: dict[str, NDArray[np.bool_]], edges: i
     )
     plots = rate_plots("Edge efficiency", {name: Counted(truth.pt, truth.eta, flags) for name, flags in found.items()})
     facts = {"edges": edges, "true_edges": len(truth), "edge_efficiency": efficiencies}
-    note = f"{kept:,} of {len(truth):,} true edges ({kept / len(truth):.2%}) are among the {edges:,} within the radius."
+    note = f"{kept:,} of {len(truth):,} true edges ({kept / len(truth):.2%}) are among the {edges:,} edges."
     return Review(None, [table, *plots], facts, [note])

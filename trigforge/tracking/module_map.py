@@ -1,7 +1,6 @@
 """The catalogue design `module-map`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -213,8 +212,5 @@ class _Bench:
         if lost:
             review.notes.append(f"{lost:,} hits are on no module of the table, and have no edges.")
         if self.truth is not None and run.passed:
-            kept = review_edges(self.truth, {"hardware": self.truth.found_in(edges)}, edges.shape[1])
-            review += replace(
-                kept, notes=[note.replace("within the radius", "that pass the cuts") for note in kept.notes]
-            )
+            review += review_edges(self.truth, {"hardware": self.truth.found_in(edges)}, edges.shape[1])
         return review

@@ -19,7 +19,7 @@ from trigforge.golden.tracking.overlaps import (
 )
 from trigforge.golden.tracking.track_lists import TrackList
 from trigforge.kernel import Arrays
-from trigforge.tracking.components_inputs import _encode, _whole_numbers
+from trigforge.tracking.components_inputs import encode_scores, whole_numbers
 from trigforge.tracking.walkthrough_inputs import one_number
 
 
@@ -41,7 +41,7 @@ class Contest:
 
 def read_contest(spec: OverlapsSpec, arrays: Arrays, chosen: int | None = None) -> Contest:
     """`chosen`, if given, replaces the input's `shared`."""
-    node, track = (_whole_numbers(arrays, name).astype(np.int64, copy=False) for name in ("node", "track"))
+    node, track = (whole_numbers(arrays, name).astype(np.int64, copy=False) for name in ("node", "track"))
     if node.ndim != 1 or node.shape != track.shape:
         raise RefusedError(f"node and track must be two lists of one length, not {node.shape} and {track.shape}.")
     for name, values in (("node", node), ("track", track)):
@@ -74,7 +74,7 @@ def _scores(spec: OverlapsSpec, arrays: Arrays, tracks: int) -> Ints | None:
         return None
     if (scores := numbers(arrays, "scores")).shape not in ((tracks,), (tracks, 1)):
         raise RefusedError(f"scores must have one value for each of {tracks:,} tracks, not the shape {scores.shape}.")
-    return _encode(ComponentsSpec(spec.capacity, spec.scores), scores.reshape(tracks), "scores")
+    return encode_scores(ComponentsSpec(spec.capacity, spec.scores), scores.reshape(tracks), "scores")
 
 
 def _check_sizes(spec: OverlapsSpec, event: Candidates) -> None:

@@ -22,7 +22,7 @@ from trigforge.golden.tracking.walkthrough import (
     WalkthroughSpec,
 )
 from trigforge.kernel import Arrays
-from trigforge.tracking.components_inputs import _encode, _whole_numbers, read_events
+from trigforge.tracking.components_inputs import encode_scores, read_events, whole_numbers
 
 DEFAULTS = {**THRESHOLDS, "min_hits": FEWEST_HITS}
 
@@ -65,7 +65,7 @@ def read_walks(spec: WalkthroughSpec, arrays: Arrays, chosen: Mapping[str, float
     graphs = [spec.labelled(graph) for graph in read_events(spec.components, arrays, values["cut"]).graphs]
     notes = []
     if "labels" in arrays:
-        _check_labels(_per_node(_whole_numbers(arrays, "labels"), "labels", graphs), graphs, values["cut"])
+        _check_labels(_per_node(whole_numbers(arrays, "labels"), "labels", graphs), graphs, values["cut"])
     else:
         notes.append("The input has no labels, so the golden model of `components` made them. That takes no cycles.")
     orders = None
@@ -77,7 +77,7 @@ def read_walks(spec: WalkthroughSpec, arrays: Arrays, chosen: Mapping[str, float
 
 
 def _rules(spec: WalkthroughSpec, values: Mapping[str, float]) -> Rules:
-    codes = {name: int(_encode(spec.components, np.array(values[name]), name)) for name in THRESHOLDS}
+    codes = {name: int(encode_scores(spec.components, np.array(values[name]), name)) for name in THRESHOLDS}
     if values["branch"] < values["follow"]:
         raise RefusedError(f"branch is {values['branch']:g}, and must not be below follow, {values['follow']:g}.")
     if values["min_hits"] % 1 or not FEWEST_HITS <= values["min_hits"] <= spec.longest:

@@ -22,10 +22,7 @@ from trigforge.testbenches.registers import write
 from trigforge.testbenches.run import play
 from trigforge.testbenches.tools import ICARUS, VERILATOR, find, run
 
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 def contents(folder):

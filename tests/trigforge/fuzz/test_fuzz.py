@@ -1,15 +1,13 @@
 import json
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import trigforge
+from tests.commands import run
 from trigforge import Item, Trial
-from trigforge.cli import app
 from trigforge.fuzz.campaign import _save
 from trigforge.fuzz.rounds import Fuzzer, Round, examples
 from trigforge.fuzz.saved import read_failure
@@ -20,15 +18,7 @@ from trigforge.hdl_gen.top import without_power_up
 SUBJECTS = {subject.name: subject for subject in every_subject()}
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(arguments, status=0):
-    done = CliRunner().invoke(app, shlex.split(arguments), catch_exceptions=False, env={"COLUMNS": "200"})
-    assert done.exit_code == status, done.output
-    return done.output
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 def tried(design, count):

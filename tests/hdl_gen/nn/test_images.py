@@ -16,6 +16,7 @@ from trigforge.hdl_gen.nn.network import NetworkCircuit
 from trigforge.hdl_gen.nn.planner import plan_network
 from trigforge.hdl_gen.nn.sweeps import Sweeps
 from trigforge.hdl_gen.nn.timing import simulate, token_model
+from trigforge.nn.layer_file import layers_text, read_layers
 from trigforge.testbenches.nn.bench import NetworkBench, row_size
 from trigforge.testbenches.nn.strategies import networks, plans
 from trigforge.testbenches.run import play
@@ -96,6 +97,13 @@ def test_sweeps_and_their_fifos_give_the_schedule_that_event_by_event_simulation
         ours, theirs = fast.timetable(ii), slow.timetable(ii)
         assert (ours and (ours.schedule, ours.drain)) == (theirs and (theirs.schedule, theirs.drain))
     assert simulate(plan.network, plan.foldings, plan.depths).timetable(plan.ii).schedule == plan.schedule
+
+
+def test_a_layer_file_keeps_windows_and_pools(tmp_path):
+    window = Window2D(Axis(3, 2, 2, 2, before=1), Axis(2, 2, repeat=2), None, spread=True)
+    network = chain(Vector(2, signed(4), 6), window, Reduce(2, "sum", (1, 2, 3, 4) * 2))
+    (tmp_path / "net.layers").write_text(layers_text(network))
+    assert [layer.op for layer in read_layers(tmp_path / "net.layers").layers] == [layer.op for layer in network.layers]
 
 
 def test_an_image_that_would_take_too_many_beats_is_refused():

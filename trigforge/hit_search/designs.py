@@ -103,6 +103,12 @@ class Ambiguity(Chain):
             "stays": np.isin(np.arange(len(scores)), stay["track"]),
         }
 
+    def host_steps(self) -> list[str]:
+        return [
+            "Before score: list each candidate's hits once, by rising distance from the origin.",
+            "Before overlaps: drop the candidates that were not kept, and scale the others' scores to lie from 0 to 1.",
+        ]
+
     def assess(self, inputs: Arrays, outputs: Arrays) -> Review:
         return review_resolution(inputs, outputs)
 
@@ -150,6 +156,9 @@ class HitSearch(Ambiguity):
         else:
             seeds = target_seeds(event) if self.settings.seeds == "truth" else own_seeds(positions)
         return run("search", {"hits": encode(positions), "region": regions(positions), "seeds": seeds})
+
+    def host_steps(self) -> list[str]:
+        return ["Before search: find each hit's codes and region, and make the seeds.", *super().host_steps()]
 
     def assess(self, inputs: Arrays, outputs: Arrays) -> Review:
         source = "given" if "seeds" in inputs else self.settings.seeds

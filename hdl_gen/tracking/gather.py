@@ -6,10 +6,19 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from trigforge.hdl_gen.arithmetic import delayed, resized
+from trigforge.golden.nn.operations import Vector
+from trigforge.hdl_gen.arithmetic import delayed, resized, wire
 from trigforge.hdl_gen.streams import moves
 from trigforge.hdl_gen.tracking.gather_plan import Numbering, Part, Store, bits_of, elements
 from trigforge.hdl_gen.tracking.interaction_mlp import MlpPart
+
+
+def named_elements(m: Module, name: str, value: Value, vector: Vector) -> list[Value]:
+    """Amaranth makes a port of each element that has its own driver, and numbers any with no name across the design.
+
+    With names, the lanes' copies of a part are the same text.
+    """
+    return [wire(m, f"{name}{index}", element) for index, element in enumerate(elements(value, vector))]
 
 
 class PartCircuit(wiring.Component):
@@ -22,7 +31,7 @@ class PartCircuit(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        given = {name: elements(getattr(self, name), vector) for name, vector in self.part.inputs.items()}
+        given = {name: named_elements(m, name, getattr(self, name), each) for name, each in self.part.inputs.items()}
         p, results, _ = self.part.results(m, given)
         for name, vector in self.part.outputs.items():
             m.d.comb += getattr(self, name).eq(Cat(resized(p.value(t), vector.format.width) for t in results[name]))

@@ -17,7 +17,7 @@ from trigforge.hdl_gen.costs import LUT, adder_cost
 from trigforge.hdl_gen.nn.unrolled import top_bit_turned
 from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term
 from trigforge.hdl_gen.resources import Resources, delay_line
-from trigforge.hdl_gen.tracking.gather import place
+from trigforge.hdl_gen.tracking.gather import named_elements, place
 from trigforge.hdl_gen.tracking.gather_plan import Numbering, Part, Store, Terms, bits_of, elements, field, words
 
 
@@ -110,7 +110,7 @@ class Accumulators(wiring.Component):
         store = place(
             m, "store", tally.store, address=node[0], write=write, write_row=node[-1][lane_bits:], write_data=result
         )
-        m.d.comb += self.row.eq(store.row)
+        m.d.comb += self.row.eq(Cat(named_elements(m, "tally", store.row, tally.store.outputs["row"])))
 
         def follows(age: int, cycle: int) -> Value:
             """On `cycle`, whether the message that is `age` cycles ahead is for the same node."""
@@ -124,7 +124,7 @@ class Accumulators(wiring.Component):
         for age in reversed(range(2, read + 3)):
             word = Mux(follows(age, read), results[age - 2], word)
         before = wire(m, "before", Mux(follows(1, read + 1), result, delayed(m, "fetched", word, 1)))
-        message = delayed(m, "message", self.message, read + 2)
+        message = delayed(m, "message", Cat(named_elements(m, "element", self.message, tally.message)), read + 2)
         m.d.sync += result.eq(Mux(taking, 0, tally.including(before, message)))
         lane = node[read + 1][:lane_bits]
         m.d.sync += write.eq(Cat(taking | (adding[read + 1] & (lane == k)) for k in range(len(write))))

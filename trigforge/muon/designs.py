@@ -106,7 +106,7 @@ class _MuonKernel(TrainedModel):
 
 class ClusterSettings(MuonSettings, frozen=True, kw_only=True):
     ii: Count | None = 8
-    events: Count = 3
+    events: Count = 12
 
 
 class MuonCluster(_MuonKernel):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -84,7 +85,9 @@ def _compare(name: str, folder: Path) -> Iterator[Figure]:
 
 def resources(design: trigforge.Design, folder: Path, depth: float) -> Iterator[Figure]:
     """da4ml's Verilog goes through the same Yosys script as ours."""
-    sources = (path for path in sorted((folder / "da4ml/src").rglob("*.v")) if "wrapper" not in path.name)
+    sources = (
+        path for path in sorted((folder / "da4ml/src").rglob("*.v")) if not re.search("wrapper|lookup", path.name)
+    )
     mapped = Unit(tuple((path.name, path.read_text().replace("module model ", "module unit ")) for path in sources))
     theirs, ours = count(read_netlist(mapped.synthesise() / "netlist.json")), trigforge.synthesise(design)
     yield Figure("small, cycles deep: da4ml", depth)

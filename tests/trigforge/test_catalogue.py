@@ -31,7 +31,7 @@ def test_any_stimulus_passes_under_stalls_and_decodes_to_the_prediction(name):
     @settings(max_examples=15)
     @given(design.body.stimuli(), st.sampled_from([0, 0.2, 0.8]), st.integers(0, 99))
     def check(inputs, stall, seed):
-        result = trigforge.simulate(design, inputs, stall=stall, seed=seed)
+        result = trigforge.simulate(design, inputs, stall=stall, seed=seed, jobs=1)
         assert result.failures == []
         assert all(np.array_equal(result.outputs[key], value) for key, value in design.predict(inputs).items())
 

@@ -141,7 +141,7 @@ def test_a_hang_leaves_no_outputs_of_an_earlier_run():
     ("arguments", "words"),
     [
         ("cut.onnx", "cut.onnx is not a whole, valid ONNX model"),
-        ("sine.onnx", "not supported: Sin"),
+        ("ranks.onnx", "not supported: Hardmax"),
         ("absent.onnx", "No such file"),
         ("mvua", "Did you mean 'mvau'?"),
         ("mvau --input nan.npz", "x[2, 5] is nan"),
@@ -163,7 +163,7 @@ def test_a_hang_leaves_no_outputs_of_an_earlier_run():
     ],
 )
 def test_bad_input_gets_one_message_and_no_output(arguments, words):
-    whole = Graph(4).quant(1, 4).dense(4, 3).op("Sin").save(Path("sine.onnx")).read_bytes()
+    whole = Graph(4).quant(1, 4).dense(4, 3).op("Hardmax").save(Path("ranks.onnx")).read_bytes()
     Path("cut.onnx").write_bytes(whole[: len(whole) // 2])
     np.savez("nan.npz", x=np.where(np.arange(2200).reshape(100, 22) == 49, np.nan, X))
     np.savez("turned.npz", x=X.T)
@@ -182,4 +182,4 @@ def test_synth_counts_by_module_and_the_mvau_meets_300_mhz():
     assert figures["dsp"] == figures["multipliers"] == 4 and figures["path_cost"] <= 6
     assert figures["lut"] == sum(module["lut"] for module in figures["modules"].values()) > 100
     assert figures["modules"]["dense0"]["ff"] > 100 and figures["bram36"] == figures["uram"] == 0
-    assert "NOT MET" in run("synth mvau --set clock_mhz=2000", status=1)
+    assert "NOT MET" in run("synth components --set capacity=300 --set lanes=1 --set clock_mhz=2000", status=1)

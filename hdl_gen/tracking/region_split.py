@@ -84,7 +84,12 @@ def _lines_passed(p: Pipeline, name: str, slopes: tuple[int, ...], r: Term, heig
         tried = list(slopes[stride // 2 - 1 :: stride])
         rows = tried + tried[-1:] * ((1 << step) - len(tried))
         slope = _looked_up(p, f"{name}_slopes{step}", rows, found) if len(set(rows)) > 1 else rows[0]
-        line = p.op(f"{name}_line{step}", MULTIPLIER, Format(min(rows), max(rows)) * R, mul, slope, r, luts=0)
+        if isinstance(slope, int) and slope < 0:
+            # A negative constant reaches Yosys at the product's whole width, and would take two DSPs.
+            fall = p.op(f"{name}_fall{step}", MULTIPLIER, Format(-slope, -slope) * R, mul, -slope, r, luts=0)
+            line = total(p, f"{name}_line{step}", [Addend(fall, negative=True)])
+        else:
+            line = p.op(f"{name}_line{step}", MULTIPLIER, Format(min(rows), max(rows)) * R, mul, slope, r, luts=0)
         p.parts += Resources(dsp=1, multipliers=int(isinstance(slope, Term)))
         result = Format(0, (2 << step) - 1)
         found = p.op(

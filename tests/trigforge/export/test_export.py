@@ -47,7 +47,7 @@ def test_the_same_input_gives_the_same_bytes_in_another_process_and_cache(target
     [
         (r"(y_vectors\[9\] = \{32'd\d+, 24'h)0", r"\g<1>4", ": beat 9 is"),
         (r"(x_vectors\[2\] = \{32'd\d+, 24'h0).", r"\g<1>x", "x"),
-        (r"y_vectors\[0\] = \{32'd13", "y_vectors[0] = {32'd14", "valid is 1 after 0 beats"),
+        (r"(y_vectors\[0\] = \{32'd)", r"\g<1>1", "valid is 1 after 0 beats"),
     ],
 )
 def test_a_corrupted_vector_fails_the_testbench(pattern, replacement, words):

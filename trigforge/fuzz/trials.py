@@ -107,6 +107,9 @@ class Staged:
             else:
                 yield from [Step(barrier=True)] * bool(busy)
                 configured = wanted
+            # An input may set the circuit up again on its way, as for each group of channels.
+            if {name for step in setup for name in step.send} & {name for step in work for name in step.send}:
+                configured = None
             # A bound counts from a reset, and a circuit may have to clear up after the item before.
             steps = [replace(step, bound=step.bound + busy) for step in steps] if busy else steps
             busy = sum(step.bound for step in work) + 1

@@ -181,3 +181,11 @@ def test_a_subject_whose_first_draws_are_refused_is_still_built():
 @pytest.mark.parametrize("arguments", ["layers --set ii=3", "old.failure.json"])
 def test_what_would_be_ignored_is_refused(arguments):
     assert "Error" in run(f"fuzz {arguments}", 2)
+
+
+def test_an_input_that_loads_weights_twice_is_followed_by_a_fresh_load():
+    design, rng = trigforge.load("lar-of", **trigforge.CATALOGUE["lar-of"].small), np.random.default_rng(0)
+    inputs = {"x": rng.uniform(-1, 1, (5, 13)), "dense1.weights": rng.uniform(-1, 1, (13, 1, 5))}
+    inputs["dense1.bias"] = np.zeros((13, 1))
+    trial = trigforge.Trial((trigforge.Item(inputs), trigforge.Item(inputs, joined=True)))
+    assert trigforge.simulate(design, trial).failures == []

@@ -12,6 +12,7 @@ from trigforge.testbenches.build import build
 from trigforge.testbenches.nn.bench import NetworkBench
 from trigforge.testbenches.run import play
 from trigforge.testbenches.script import random_stalls
+from trigforge.testbenches.tracking.track_lists import received_tracks
 
 
 def signed(width):
@@ -44,3 +45,11 @@ def hardware_outputs(plan, x):
         assert run.failures == ()
     assert (run.latency, run.ii) == (plan.latency, plan.ii if len(x) > 1 else None)
     return bench.outputs(run)
+
+
+def overloaded_tracks(design, stall):
+    """The status and the number of hits of each event that a kernel of tracks makes of its overload."""
+    model = build(design.rtl)
+    run = play(model, design.kernel.overload(), stalls=random_stalls(model.channels, stall, seed=0))
+    assert run.failures == ()
+    return [(event.status, len(event.node)) for event in received_tracks(run.traces["tracks"])]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
 Rows = NDArray[np.int64]
+PLACE_COLUMNS = ("volume_id", "layer_id", "module_id")
 
 
 def pseudorapidity(transverse: Reals, longitudinal: Reals) -> Reals:
@@ -90,10 +91,15 @@ class Event:
     def __len__(self) -> int:
         return len(self.hit_id)
 
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Those that it has, by their names in a hits file."""
+        columns = {name: getattr(self, name) for name in ("hit_id", "x", "y", "z", *PLACE_COLUMNS)}
+        return {name: column for name, column in columns.items() if column is not None}
+
     def take(self, rows: Rows) -> "Event":
         """Those hits, without the truth."""
-        columns = (self.hit_id, self.x, self.y, self.z, self.volume_id, self.layer_id, self.module_id)
-        return Event(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+        return Event(**{name: column[rows] for name, column in self.columns.items()}, truth=None)
 
     @cached_property
     def r(self) -> Reals:

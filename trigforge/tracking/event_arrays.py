@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from trigforge.arrays import numbers
 from trigforge.golden.errors import RefusedError
 from trigforge.kernel import Arrays
-from trigforge.tracking.event import Event, Particles, Truth
+from trigforge.tracking.event import PLACE_COLUMNS, Event, Particles, Truth
 from trigforge.tracking.hit_arrays import column, read_hits
 
-_PLACES = ("volume_id", "layer_id", "module_id")
 _PARTICLES = {f"particles_{field.name}": field.name for field in fields(Particles)}
 
 
@@ -25,11 +24,11 @@ def read_event_arrays(path: Path) -> Arrays:
 
 
 def event_arrays(event: Event) -> dict[str, NDArray[Any]]:
-    columns = {name: getattr(event, name) for name in ("hit_id", "x", "y", "z", *_PLACES)}
+    columns = event.columns
     if truth := event.truth:
         columns |= {"particle_id": truth.particle_id, "covered": truth.covered}
         columns |= {key: getattr(truth.particles, name) for key, name in _PARTICLES.items()}
-    return {name: column for name, column in columns.items() if column is not None}
+    return columns
 
 
 def as_event(arrays: Arrays) -> Event:
@@ -38,7 +37,7 @@ def as_event(arrays: Arrays) -> Event:
     hit_id = column(arrays, "hit_id", whole=True) if "hit_id" in arrays else np.arange(len(x))
     if len(np.unique(hit_id)) < len(x):
         raise RefusedError("A hit_id comes twice. The arrays must hold one event.")
-    volume, layer, module = (column(arrays, name, whole=True) if name in arrays else None for name in _PLACES)
+    volume, layer, module = (column(arrays, name, whole=True) if name in arrays else None for name in PLACE_COLUMNS)
     return Event(hit_id, x, y, z, volume, layer, module, _truth(arrays) if "particle_id" in arrays else None)
 
 

@@ -73,8 +73,7 @@ def write_event(event: Event, stem: Path) -> Path:
     """Writes `STEM-hits.csv.gz` in TrackML's layout, with any truth beside it, and returns its path."""
     refuse_existing([stem])
     hits_file, truth_file, particles_file = event_files(stem)
-    columns = {name: getattr(event, name) for name in ("hit_id", "x", "y", "z", *_GEOMETRY)}
-    write_table(hits_file, {name: column for name, column in columns.items() if column is not None})
+    write_table(hits_file, event.columns)
     if truth := event.truth:
         particles, rows = truth.particles, truth.particle_row
         ids = particles.particle_id

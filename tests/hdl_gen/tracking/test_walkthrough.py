@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import trigforge
+from tests.harness import overloaded_tracks
 from trigforge.golden.tracking.walkthrough import Status
 from trigforge.testbenches.build import build
 from trigforge.testbenches.run import play
-from trigforge.testbenches.script import random_stalls
 from trigforge.testbenches.tracking.components_graphs import path
-from trigforge.testbenches.tracking.track_lists import received_tracks
 from trigforge.testbenches.tracking.walkthrough_graphs import layers, scored, scored_tracks
 
 
@@ -33,10 +32,7 @@ def passed(design, arrays, **options):
 
 @pytest.mark.parametrize("stall", [0, 0.5])
 def test_each_limit_gives_its_flag_and_the_next_event_is_unharmed(small, stall):
-    model = build(small.rtl)
-    run = play(model, small.kernel.overload(), stalls=random_stalls(model.channels, stall, seed=0))
-    assert run.failures == ()
-    assert [(event.status, len(event.node)) for event in received_tracks(run.traces["tracks"])] == [
+    assert overloaded_tracks(small, stall) == [
         (Status.OVER_CAPACITY, 0),
         (Status.BAD_INDEX, 0),
         (Status.BAD_INDEX, 0),

@@ -1,1 +1,7 @@
-"""Each module here has a function `figures` that measures and yields `Figure`s. `make bench` runs them all."""
+"""Our figures beside the peers' and the published ones."""
+
+#: The modules that each write a section of docs/performance.md.
+ORDER = (
+    *("waiting", "networks", "unrolled", "convolutions", "embedding", "radius", "components", "interaction"),
+    *("module_map", "walkthrough", "tracking", "hit_search", "calorimeter", "muon", "shell", "fuzzing", "mutation"),
+)

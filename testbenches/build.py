@@ -5,7 +5,6 @@ costs only its own code.
 """
 
 import logging
-import os
 import re
 import shutil
 import sys
@@ -13,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from loky import cpu_count
 
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.ports import CLOCK, RESET, Channel
@@ -111,7 +112,7 @@ def toolchain() -> Toolchain:
 
 
 def _compile_all(tools: Toolchain, folder: Path, jobs: list[tuple[str | Path, ...]]) -> None:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cpu_count()) as pool:
         list(pool.map(lambda arguments: tools.compile(*arguments, cwd=folder), jobs))
 
 

@@ -157,7 +157,7 @@ def sim(
             return simulate_each(design, files, **options) if len(files) > 1 else [simulate(design, **options)]
 
         planned = _plan(sources, next(iter(files), None), assignments, out)
-        at_once = 1 if len(files) > 1 else jobs or os.cpu_count() or 1
+        at_once = 1 if len(files) > 1 else jobs
         results = [result for each in with_progress(errors, planned, check, at_once) for result in each]
         page = write_report(results, out)
     show_results(console, results, page)
@@ -190,9 +190,7 @@ def export(
             folder = out if out and len(sources) == 1 else (out or Path("build/export")) / design.name
             return write_export(design, folder, target=target, name=name, progress=progress)
 
-        manifests = with_progress(
-            errors, _plan(sources, inputs, assignments, out or Path()), write, os.cpu_count() or 1
-        )
+        manifests = with_progress(errors, _plan(sources, inputs, assignments, out or Path()), write)
     for manifest in manifests:
         console.print(escape(f"Checked and exported: {manifest.with_name('README.md')}"), soft_wrap=True)
 
@@ -244,9 +242,7 @@ def sweep(
         values = list(dict.fromkeys(value.strip() for value in str(listed).split(",")))
         planned = dict(zip(values, plan_points(design, key, values, inputs, _settings(assignments)), strict=True))
         designs = [replace(each, name=value) for value, each in planned.items() if not isinstance(each, Point)]
-        measured = with_progress(
-            errors, designs, lambda one, tell: measure_point(one, one.name, counted, tell), jobs or os.cpu_count() or 1
-        )
+        measured = with_progress(errors, designs, lambda one, tell: measure_point(one, one.name, counted, tell), jobs)
         results = planned | {str(point.value): point for point in measured}
         points = [point for point in results.values() if isinstance(point, Point)]
         page = write_sweep(Path(design).stem, key, points, out)

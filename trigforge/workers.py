@@ -1,6 +1,5 @@
 """Runs one function on many items: in this process, on this machine's cores, or on a Dask cluster."""
 
-import os
 import signal
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -43,7 +42,7 @@ class Workers:
 
     @property
     def count(self) -> int:
-        return self.jobs or os.cpu_count() or 1
+        return self.jobs or loky.cpu_count()
 
     def are_here(self, items: int) -> bool:
         """Whether that many items are done in this process."""

@@ -19,6 +19,7 @@ from trigforge.report import figures
 from trigforge.report.panels import Panel, share, text
 from trigforge.result import Result
 from trigforge.synth.resources import Synthesis
+from trigforge.workers import Workers
 
 Outcome = TypeVar("Outcome")
 STYLES = {"PASS": "bold green", "FAIL": "bold red"}
@@ -33,7 +34,7 @@ def with_progress(
     console: Console,
     designs: Sequence[Design],
     work: Callable[[Design, Callable[[str, float], None]], Outcome],
-    jobs: int,
+    jobs: int | None = None,
 ) -> list[Outcome]:
     """Do `work` on `jobs` designs at a time, with a bar for each. An error or Ctrl-C stops them all."""
     stopped = threading.Event()
@@ -51,7 +52,7 @@ def with_progress(
         bars.update(task, description=f"{design.name}: done", completed=1)
         return outcome
 
-    with bars, ThreadPoolExecutor(jobs) as pool:
+    with bars, ThreadPoolExecutor(Workers(jobs).count) as pool:
         try:
             futures = [pool.submit(one, design) for design in designs]
             for future in as_completed(futures):

@@ -1,11 +1,12 @@
 """A design's resources for UltraScale+, and its path cost."""
 
-import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+from loky import cpu_count
 
 from trigforge.designs import Design, Source, load
 from trigforge.devices import DEVICES, DeviceName
@@ -99,7 +100,7 @@ def measure(
 ) -> Synthesis:
     units, tool = split(rtl), version(find(YOSYS))
     folders: list[Path] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cpu_count()) as pool:
         progress("synthesising", 0)
         for folder in pool.map(lambda unit: unit.synthesise(), units.values()):
             folders.append(folder)

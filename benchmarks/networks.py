@@ -1,4 +1,13 @@
-"""The engines, a published model from file to verdict, and the dense embedding network."""
+"""Dense networks.
+
+The engines are timed from an array to the verdict on the built `mvau`, in runs of a few seconds each. TFC_2W2A is a
+published QONNX model, timed as `trigforge sim` on seeded random images. Its first run has only the tools and
+Verilator's runtime cached.
+
+3-512x4-12 is the dense metric-learning network of ATLAS GNN tracking with seeded random weights: `mlp` with
+`shape=3-512-512-512-512-12`, `activation_bits=6-4-4-4-6-6`, `weight_bits=6-4-4-4-6` and `ii=192`. FINN's figures for it
+are Vivado's, on a U280.
+"""
 
 import tempfile
 import time
@@ -8,10 +17,13 @@ from pathlib import Path
 import numpy as np
 
 import trigforge
-from benchmarks.measure import Figure, outside_data, time_sim
+from benchmarks.measure import Figure, in_rtl, outside_data, resources, time_sim
 from trigforge.testbenches.cache import scratch_cache
 
 EMBEDDING = {"shape": "3-512-512-512-512-12", "activation_bits": "6-4-4-4-6-6", "weight_bits": "6-4-4-4-6", "ii": 192}
+FINN = {"lut": "FINN: 25k", "ff": "FINN: 63k", "bram36": "FINN: 166", "dsp": "FINN: 1,547"}
+ENGINE_ROWS = {"cocotb": 4_000, "native": 400_000}
+FEW, MANY = 1_000, 100_000
 
 
 def figures() -> Iterator[Figure]:
@@ -22,45 +34,39 @@ def figures() -> Iterator[Figure]:
 
 
 def _engines() -> Iterator[Figure]:
-    """From an array to the verdict, on runs of a few seconds each, so that start-up counts for little."""
     design, rates = trigforge.load("mvau"), {}
-    for engine, rows in (("cocotb", 4_000), ("native", 400_000)):
+    for engine, rows in ENGINE_ROWS.items():
         x = np.random.default_rng(0).integers(-16, 16, (rows, 22))
         trigforge.simulate(design, {"x": x[:2]}, engine=engine)
         began = time.perf_counter()
         result = trigforge.simulate(design, {"x": x}, engine=engine)
-        assert result.passed
         rates[engine] = result.cycles / (time.perf_counter() - began)
-        yield Figure(f"mvau on {engine}", round(rates[engine]), "cycles/s")
-    yield Figure("native over cocotb", rates["native"] / rates["cocotb"], "times", at_least=100)
-    yield Figure("mvau, path cost", trigforge.synthesise(design).path_cost, at_most=6)
+        if not result.passed:
+            raise trigforge.FailedError("\n".join(result.diagnosis))
+        yield Figure(f"mvau on the {engine} engine", round(rates[engine]), "cycles/s")
+    yield Figure("mvau, the native engine's lead over cocotb", rates["native"] / rates["cocotb"], "times", at_least=100)
+    yield from resources("mvau", design)
 
 
 def _published_model(model: Path) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, rng = Path(scratch), np.random.default_rng(0)
-        for rows in (1_000, 100_000):
+        for rows in (FEW, MANY):
             pixels = rng.integers(0, 256, (rows, 1, 28, 28), np.uint8)
             np.savez(folder / f"{rows}.npz", x=pixels / np.float32(255))
         with scratch_cache():
-            first, again, long = (
-                time_sim(model, "--input", folder / f"{rows}.npz") for rows in (1_000, 1_000, 100_000)
-            )
-    yield Figure("TFC_2W2A, 1,000 inputs, first run", first.seconds, "s", at_most=15)
-    yield Figure("TFC_2W2A, 1,000 inputs, repeated", again.seconds, "s", at_most=2)
-    yield Figure("TFC_2W2A, 100,000 inputs", long.seconds, "s")
-    yield Figure("TFC_2W2A, 100,000 inputs, peak memory", long.peak_gb, "GB", at_most=1)
+            first, again, long = (time_sim(model, "--input", folder / f"{rows}.npz") for rows in (FEW, FEW, MANY))
+    agreeing = first.report["source_model"]["agree"]
+    yield Figure(f"TFC_2W2A, {FEW:,} inputs, rows that agree with qonnx's executor", agreeing)
+    yield Figure(f"TFC_2W2A, {FEW:,} inputs, first run", first.seconds, "s", at_most=15)
+    yield Figure(f"TFC_2W2A, {FEW:,} inputs, repeated", again.seconds, "s", at_most=2)
+    yield Figure(f"TFC_2W2A, {MANY:,} inputs", long.seconds, "s")
+    yield Figure(f"TFC_2W2A, {MANY:,} inputs (0.31 GB of them), peak memory", long.peak_gb, "GB", at_most=1)
 
 
 def _embedding() -> Iterator[Figure]:
     design = trigforge.load("mlp", **EMBEDDING)
-    result = trigforge.simulate(design, engine="native")
-    assert result.passed
-    yield Figure("3-512x4-12, II", result.ii, "cycles", at_most=192)
+    result = in_rtl(design)
+    yield Figure("3-512x4-12, II", result.ii, "cycles", at_most=192, beside="FINN: 779")
     yield Figure("3-512x4-12, latency", result.latency, "cycles")
-    synthesis = trigforge.synthesise(design)
-    yield Figure("3-512x4-12, DSP", synthesis.dsp, at_most=1547)
-    yield Figure("3-512x4-12, LUT", synthesis.lut)
-    yield Figure("3-512x4-12, FF", synthesis.ff)
-    yield Figure("3-512x4-12, BRAM36", synthesis.bram36)
-    yield Figure("3-512x4-12, path cost", synthesis.path_cost, at_most=6)
+    yield from resources("3-512x4-12", design, {"dsp": 1547}, FINN)

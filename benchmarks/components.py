@@ -1,16 +1,24 @@
-"""Connected components on made-up events of the published sizes: cycles, resources, and time beside scipy."""
+"""Connected components.
 
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+The default [`components`](components.md) design, at a stated 300 MHz and with no transfer from the host. The events are
+made up to the published sizes: tracks of 6 to 18 random nodes, shuffled among random edges below the cut. A region has
+4,000 nodes and 40,000 edges, of which 240 are kept. A whole event has 325,381 nodes and 1.99 M edges. In the sparse one
+32,000 nodes keep an edge, and in the dense one 300,000 edges are kept. The hard graphs are paths and stars of 300,000
+nodes. "File to verdict" is `trigforge sim` once built. The golden model, with its input checks, and scipy's
+`connected_components` are timed in CPU seconds, at the best of seven runs. The published figures are those of a
+preliminary HLS kernel for ATLAS on a U280.
+"""
+
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import trigforge
-from benchmarks.measure import Command, Figure, time_sim
+from benchmarks.measure import Figure, cpu_seconds, in_rtl, resources
+from benchmarks.radius import from_file, tenfold
 from trigforge.golden.formats import Ints
 from trigforge.testbenches.tracking.components_graphs import Event, hard_graphs, tracks
 
@@ -29,57 +37,37 @@ def scipy_labels(event: Event) -> Ints:
     return smallest[which]
 
 
-def _best_ms(work: Callable[[Event], object], event: Event) -> float:
-    def once() -> float:
-        began = time.process_time()
-        work(event)
-        return 1000 * (time.process_time() - began)
-
-    return min(once() for _ in range(7))
-
-
-def _from_file(event: Event) -> Command:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(file := Path(folder) / "event.npz", **event)
-        return time_sim("components", "--input", file)
-
-
-def _in_rtl(design: trigforge.Design, name: str, event: Event, goal: int | None) -> Iterator[Figure]:
-    result = trigforge.simulate(design, event)
-    if not (result.passed and result.outputs and result.cycles):
-        raise RuntimeError("\n".join([name, *result.diagnosis]))
-    yield Figure(name, result.cycles, "cycles", at_most=goal)
-    yield Figure("  labels unlike scipy's", int((result.outputs["labels"] != scipy_labels(event)).sum()), at_most=0)
+def _unlike_scipy(design: trigforge.Design, event: Event) -> int:
+    """The golden model's labels, to which each RTL run is held."""
+    return int((design.predict(event)["labels"] != scipy_labels(event)).sum())
 
 
 def figures() -> Iterator[Figure]:
-    design = trigforge.load("components")
+    design, region = trigforge.load("components"), tracks(4000, 40_000, 262, 240, seed=0)
+    yield Figure("A region", in_rtl(design, region).cycles, "cycles", 12_000, beside="ATLAS: 3.39 ms, or 1 M cycles")
     sparse, dense = tracks(NODES, EDGES, 32_000, 29_333, seed=0), tracks(NODES, EDGES, NODES, 300_000, seed=0)
-    yield from _in_rtl(design, "Region, 0.6% of edges kept", tracks(4000, 40_000, 262, 240, seed=0), 12_000)
-    for name, event, goal in (("32,000 nodes keep an edge", sparse, 600_000), ("300,000 edges kept", dense, 2_500_000)):
-        yield from _in_rtl(design, f"Full event, {name}", event, goal)
-        ours, theirs = _best_ms(design.predict, event), _best_ms(scipy_components, event)
-        yield Figure("  golden model, with its input checks", ours, "CPU ms")
-        yield Figure("  scipy", theirs, "CPU ms")
-        yield Figure("  golden model over scipy", ours / theirs, "x", at_most=2)
-        whole = _from_file(event)
-        yield Figure("  file to verdict", whole.seconds, "s", at_most=30)
-        yield Figure("  peak memory", whole.peak_gb, "GB", at_most=2)
+    for name, event, goal, published in (
+        ("The sparse event", sparse, 600_000, "ATLAS: 129 ms, or 39 M cycles"),
+        ("The dense event", dense, 2_500_000, ""),
+    ):
+        whole = from_file("components", event)
+        ours, scipy = (cpu_seconds(partial(work, event), 7) for work in (design.predict, scipy_components))
+        yield Figure(name, whole.report["cycles"], "cycles", at_most=goal, beside=published)
+        yield Figure(f"{name}, file to verdict", whole.seconds, "s", at_most=30)
+        yield Figure(f"{name}, peak memory", whole.peak_gb, "GB", at_most=2)
+        yield Figure(f"{name}, golden model's time over scipy's", ours / scipy, "x", 2, beside=f"scipy: {scipy:.3f} s")
+    tenth = from_file("components", tracks(NODES // 10, EDGES // 10, NODES // 10, 30_000, seed=0))
+    yield from tenfold("The dense event over one of a tenth the size", tenth, whole)
 
-    small = tracks(NODES // 10, EDGES // 10, NODES // 10, 30_000, seed=0)
-    tenth = _from_file(small)
-    yield Figure("Ten times the event: cycles", whole.report["cycles"] / tenth.report["cycles"], "x", at_most=12)
-    yield Figure("  file to verdict", whole.seconds / tenth.seconds, "x", at_most=12)
-    yield Figure("  peak memory", whole.peak_gb / tenth.peak_gb, "x", at_most=12)
-    yield Figure("  golden model", ours / _best_ms(design.predict, small), "x")
-    yield Figure("  scipy", theirs / _best_ms(scipy_components, small), "x")
+    hard = hard_graphs(300_000)
+    cycles = {name: in_rtl(design, event).cycles for name, event in hard.items()}
+    slowest = max(cycles, key=cycles.__getitem__)
+    yield Figure(f"The slowest of {len(hard)} hard graphs: {slowest}", cycles[slowest], "cycles")
+    unlike = sum(_unlike_scipy(design, event) for event in (region, sparse, dense, *hard.values()))
+    yield Figure("Labels unlike scipy's, in the region, both events and the hard graphs", unlike, at_most=0)
 
-    for name, event in hard_graphs(300_000).items():
-        yield from _in_rtl(design, f"300,000 nodes, {name}", event, None)
-
-    synthesis = trigforge.synthesise(design)
-    yield Figure("LUT", synthesis.lut, at_most=13_000)
-    yield Figure("FF", synthesis.ff)
-    yield Figure("DSP", synthesis.dsp, at_most=0)
-    yield Figure("RAM", (synthesis.bram36 * BRAM_BITS + synthesis.uram * URAM_BITS) / 1e6, "Mbit", at_most=13)
-    yield Figure("Path cost", synthesis.path_cost, at_most=synthesis.path_budget)
+    published = {"lut": "ATLAS: 13k", "ff": "ATLAS: 17k", "bram36": "ATLAS: 181"}
+    yield from resources("`components`", design, {"lut": 13_000, "dsp": 0}, published)
+    counted = trigforge.synthesise(design)
+    megabits = (counted.bram36 * BRAM_BITS + counted.uram * URAM_BITS) / 1e6
+    yield Figure("`components`, RAM", megabits, "Mbit", at_most=13, beside="ATLAS: 6.7")

@@ -1,75 +1,80 @@
-"""The hit search's networks, its RTL on a whole event, and the tracks that it finds in events not trained on."""
+"""Hit search.
+
+The [hit search](hit-search.md) with its shipped weights, at a stated 300 MHz. A network's latency is taken in RTL
+between probes on its input and its output, and its MACs leave out weights of zero. The published figures are Vivado's,
+for a U250 at 100 MHz.
+
+The simulated events are six of [our own](events.md#making-events), of 200 collisions and seed 200, which were not
+trained on. The first runs in RTL and the others through the golden model. Barrel targets have |eta| up to 1. The two
+TrackML events run in RTL from the host's own seeds. The truth of 21000 covers only the pixels, where the seeds lie, so
+it says little of the hits that the search adds. Event 1 has all its truth, but is thinned to 5,527 hits.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 
 import trigforge
-from benchmarks.measure import Figure
+from benchmarks.measure import Figure, in_rtl, outside_data, resources
 from trigforge.hit_search.review import comparison
-from trigforge.tracking.event import Event
-from trigforge.tracking.event_arrays import event_arrays
+from trigforge.kernel import Arrays
+from trigforge.tracking.event_arrays import event_arrays, read_event_arrays
 from trigforge.tracking.fatras import simulate_events
 
-#: The shipped networks were trained on the events of seed 100.
 EVENTS = {"count": 6, "pileup": 200, "seed": 200}
+#: The counts before and after ambiguities are resolved.
+Resolution = Mapping[str, Mapping[str, int]]
 
 
 def figures() -> Iterator[Figure]:
-    yield from networks("path-finder", trigforge.load("path-finder"), {"lut": 60_000, "dsp": 1300})
-    yield from networks("scorer", trigforge.load("ambiguity", stage="score"), {"lut": 155_000, "dsp": 1900})
-    yield from resources("ambiguity", trigforge.load("ambiguity"), {"lut": 155_000, "dsp": 1900})
-    yield from resources("search", trigforge.load("hit-search", stage="search"), {})
-    events = list(simulate_events(**EVENTS))
-    for seeds in ("truth", "own"):
-        yield from tracks(events, seeds)
-        yield from whole_event(events[0], seeds)
+    finder = trigforge.load("path-finder")
+    yield from _networks("`path-finder`", finder)
+    published = {"lut": "ATLAS: 121k", "dsp": "ATLAS: about 2,600"}
+    yield from resources("`path-finder`", finder, {"lut": 60_000, "dsp": 1300}, published)
+    yield from _networks("`ambiguity`'s stage `score`", trigforge.load("ambiguity", stage="score"))
+    published = {"lut": "ATLAS, the network alone: 311k", "dsp": "ATLAS, the network alone: about 3,800"}
+    yield from resources("`ambiguity`", trigforge.load("ambiguity"), {"lut": 155_000, "dsp": 1900}, published)
+    yield from resources("`hit-search`'s stage `search`", trigforge.load("hit-search", stage="search"))
+
+    first, *others = simulate_events(**EVENTS)
+    for seeds, title in (("truth", "true seeds"), ("own", "own seeds")):
+        design = trigforge.load("hit-search", seeds=seeds)
+        counts = [(yield from _whole_event(f"A simulated event, {title}", design, event_arrays(first)))]
+        counts += [comparison(event, design.predict(event_arrays(event))) for event in others]
+        yield from _tracks(f"Simulated events, {title}", counts, goals=seeds == "truth")
+    for number in (21_000, 1) if (data := outside_data()) else ():
+        name, event = f"TrackML {number}", read_event_arrays(data / "trackml" / f"event{number:09}-hits.csv.gz")
+        yield from _tracks(name, [(yield from _whole_event(name, design, event))], goals=False)
 
 
-def resources(name: str, design: trigforge.Design, limits: dict[str, int]) -> Iterator[Figure]:
-    synthesis = trigforge.synthesise(design)
-    for kind in ("lut", "ff", "dsp", "bram36", "uram"):
-        yield Figure(f"{name}, {kind.upper()}", getattr(synthesis, kind), at_most=limits.get(kind))
-    yield Figure(f"{name}, path cost", synthesis.path_cost, at_most=synthesis.path_budget)
+def _networks(name: str, design: trigforge.Design) -> Iterator[Figure]:
+    result = in_rtl(design)
+    networks = result.review.facts["networks"]
+    for network, facts in networks.items():
+        yield Figure(f"The {network}, MACs", facts["macs"], at_least=2500)
+        yield Figure(f"The {network}, latency", facts["latency"], "cycles", 24, beside="ATLAS: 50 or 100 ns")
+    yield Figure(f"{name}, latency with its features", result.latency, "cycles", at_most=24 * len(networks))
+    yield Figure(f"{name}, II", result.ii, "cycles", at_most=1, beside="ATLAS: 1")
 
 
-def networks(name: str, design: trigforge.Design, limits: dict[str, int]) -> Iterator[Figure]:
-    result = trigforge.simulate(design, engine="native")
-    assert result.passed
-    for network, facts in result.review.facts["networks"].items():
-        yield Figure(f"{network} network, MACs", facts["macs"], at_least=2500)
-        yield Figure(f"{network} network, latency", facts["latency"], "cycles", at_most=24)
-    yield Figure(f"{name}, II", result.ii, "cycles", at_most=1)
-    yield Figure(f"{name}, latency", result.latency, "cycles", at_most=24 * len(result.review.facts["networks"]))
-    yield from resources(name, design, limits)
+def _whole_event(name: str, design: trigforge.Design, event: Arrays) -> Generator[Figure, None, Resolution]:
+    result = in_rtl(design, event)
+    stages = result.review.facts["stages"]
+    yield Figure(f"{name}, bit-exact on {len(event['x']):,} hits", result.cycles, "cycles")
+    yield from (Figure(f"{name}, stage `{key}`", stages[key]["cycles"], "cycles") for key in ("search", "overlaps"))
+    return result.review.facts["resolution"]
 
 
-def whole_event(event: Event, seeds: str) -> Iterator[Figure]:
-    result = trigforge.simulate(trigforge.load("hit-search", seeds=seeds), event_arrays(event))
-    yield Figure(f"{seeds} seeds, failures of the RTL on {len(event):,} hits", len(result.failures), at_most=0)
-    for stage in result.stages:
-        yield Figure(f"{seeds} seeds, {stage.name}", stage.cycles, "cycles")
+def _tracks(name: str, events: Sequence[Resolution], *, goals: bool) -> Iterator[Figure]:
+    before, after = (sum((Counter(each[when]) for each in events), Counter()) for when in ("before", "after"))
 
+    def figure(what: str, part: int, whole: int, unit: str = "%", **goal: float) -> Figure:
+        return Figure(f"{name}, {what}", 100 * part / whole if whole else None, unit, **(goal if goals else {}))
 
-def tracks(events: Sequence[Event], seeds: str) -> Iterator[Figure]:
-    """From the golden model. The goals are for true seeds."""
-    design, before, after = trigforge.load("hit-search", seeds=seeds), Counter(), Counter()
-    for event in events:
-        counts = comparison(event, design.predict(event_arrays(event)))
-        before.update(counts["before"])
-        after.update(counts["after"])
-
-    def figure(what: str, value: float, unit: str = "%", **goal: float) -> Figure:
-        return Figure(f"{seeds} seeds, {what}", value, unit, **(goal if seeds == "truth" else {}))
-
-    for part, title, goal in (("barrel_", "barrel targets", {"at_least": 90}), ("", "all targets", {})):
-        found = [100 * each[f"{part}found"] / each[f"{part}targets"] for each in (before, after)]
-        yield figure(f"{title} found by the search", found[0], **goal)
-        yield figure(f"{title} found after resolution", found[1], **goal)
-        yield figure(f"{title} lost in resolution", found[0] - found[1], "points", at_most=1)
-    for kind in ("candidates", "fakes", "duplicates"):
-        yield figure(f"{kind} an event, before", before[kind] / len(events), "")
-        yield figure(f"{kind} an event, after", after[kind] / len(events), "")
-    left = (after["fakes"] + after["duplicates"]) / (before["fakes"] + before["duplicates"])
-    yield figure("fakes and duplicates removed", 100 * (1 - left), at_least=90)
-    for kind in ("fakes", "duplicates"):
-        yield figure(f"{kind} removed", 100 * (1 - after[kind] / before[kind]))
+    yield figure("barrel targets found", after["barrel_found"], after["barrel_targets"], at_least=90)
+    yield figure("all targets found", after["found"], after["targets"])
+    for prefix, title in (("barrel_", "barrel targets"), ("", "all targets")):
+        lost = before[f"{prefix}found"] - after[f"{prefix}found"]
+        yield figure(f"{title} lost in resolution", lost, after[f"{prefix}targets"], "points", at_most=1)
+    wrong, left = (each["fakes"] + each["duplicates"] for each in (before, after))
+    yield figure("fakes and duplicates removed", wrong - left, wrong, at_least=90)
+    yield figure("fake rate after resolution", after["fakes"], after["candidates"])

@@ -1,4 +1,10 @@
-"""The interaction network beside Elabd et al.'s: AUC with their weights, and the catalogue design's cycles and size."""
+"""Interaction network.
+
+The catalogue's [`interaction`](interaction.md), at a stated 200 MHz on a VU9P, has the shape of Elabd et al.'s network
+and our own weights. It is timed on random graphs of degree up to 16 with shuffled edges, at the worst of ten. The AUC
+is that of their weights on their five graphs, which also calibrate the formats. `edge-filter` has one lane and an
+8-32-32-1 network of random weights, at a stated 300 MHz.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 import trigforge
-from benchmarks.measure import Figure, outside_data
+from benchmarks.measure import Figure, in_rtl, outside_data, resources
 from training.interaction.files import write_mlp
 from training.interaction.graphs import auc, back_to_back
 from trigforge.golden.tracking.interaction_events import Events
@@ -17,8 +23,11 @@ from trigforge.kernel import Arrays
 
 #: What the published weights call each MLP.
 PUBLISHED = {"edge_model": "R1", "node_model": "O", "classifier": "R2"}
-#: Nodes, edges, and half the published time in cycles at 200 MHz.
-GOALS = ((28, 56, 100), (1344, 2688, 600))
+#: Nodes, edges, half the published time in cycles, and that time.
+GOALS = (
+    (28, 56, 100, "Elabd et al.: under 1 us, or 200 cycles"),
+    (1344, 2688, 600, "Elabd et al.: 6 us, or 1,200 cycles"),
+)
 
 
 def _layers(data: Path, role: str) -> list[tuple[NDArray, NDArray]]:
@@ -50,32 +59,21 @@ def elabd_scores(data: Path, graph: Arrays) -> NDArray:
     return expit(mlp("classifier", h[r], h[s], e)[:, 0])
 
 
-def _in_rtl(design: trigforge.Design, inputs: Arrays) -> trigforge.Result:
-    result = trigforge.simulate(design, inputs)
-    if not result.passed:
-        raise RuntimeError("\n".join(result.diagnosis))
-    return result
-
-
 def _published(data: Path) -> Iterator[Figure]:
     graphs = elabd_graphs(data)
     event = back_to_back(graphs)
     with tempfile.TemporaryDirectory() as folder:
         design = trigforge.load("interaction", event, **elabd_files(data, Path(folder)))
     real = auc(np.concatenate([elabd_scores(data, graph) for graph in graphs]), event["y"])
-    fixed = auc(_in_rtl(design, event).outputs["scores"], event["y"])
-    yield Figure("Published weights: AUC in floats", real)
-    yield Figure(f"  AUC in RTL, at {design.kernel.precision.internal_bits} bits", fixed)
-    yield Figure("  difference", abs(real - fixed), at_most=0.002)
+    fixed = auc(in_rtl(design, event).outputs["scores"], event["y"])
+    name = f"Elabd et al.'s weights at {design.kernel.precision.internal_bits} bits"
+    yield Figure(f"{name}, AUC in RTL", fixed, beside=f"in float: {real:.4f}")
+    yield Figure(f"{name}, difference in AUC from float", abs(real - fixed), at_most=0.002)
 
 
-def _synthesised(design: trigforge.Design) -> Iterator[Figure]:
-    synthesis = trigforge.synthesise(design)
-    for key in ("lut", "ff", "dsp", "bram36", "uram"):
-        yield Figure(f"  {key.upper()}", getattr(synthesis, key))
-    yield Figure("  LUT, estimate over Yosys", synthesis.estimate.lut / synthesis.lut, "x", at_least=0.75, at_most=1.25)
-    yield Figure(f"  largest share of a {synthesis.device.upper()}", max(synthesis.shares.values()), at_most=1)
-    yield Figure("  path cost", synthesis.path_cost, at_most=synthesis.path_budget)
+def _cycles(design: trigforge.Design, nodes: int, edges: int, seed: int, **options: int) -> int:
+    graph = design.kernel.maker.random(nodes, edges, seed, **options)
+    return in_rtl(design, design.kernel.arrays(Events.of([graph]))).cycles
 
 
 def figures() -> Iterator[Figure]:
@@ -83,16 +81,17 @@ def figures() -> Iterator[Figure]:
         yield from _published(data)
 
     design = trigforge.load("interaction")
-    kernel = design.kernel
-    for nodes, edges, goal in GOALS:
-        graphs = (kernel.arrays(Events.of([kernel.maker.random(nodes, edges, seed)])) for seed in range(10))
-        cycles = max(_in_rtl(design, graph).cycles for graph in graphs)
-        yield Figure(f"{nodes:,} nodes and {edges:,} edges, worst of 10 graphs", cycles, "cycles", at_most=goal)
+    for nodes, edges, goal, published in GOALS:
+        cycles = max(_cycles(design, nodes, edges, seed) for seed in range(10))
+        yield Figure(f"`interaction`, {nodes:,} nodes and {edges:,} edges", cycles, "cycles", goal, beside=published)
     wires = (wire for channel in design.rtl.channels if channel.role != "probe" for wire in channel.wires)
-    yield Figure("  widest stream", max(wire.width for wire in wires), "bits", at_most=2048)
-    yield from _synthesised(design)
+    yield Figure("`interaction`, widest stream", max(wire.width for wire in wires), "bits", at_most=2048)
+    yield from resources("`interaction`", design)
+    share = max(trigforge.synthesise(design).shares.values())
+    yield Figure("`interaction`, largest share of a VU9P's resources", 100 * share, "%", at_most=100)
 
     design = trigforge.load("edge-filter")
-    event = design.kernel.arrays(Events.of([design.kernel.maker.random(125_000, 2_000_000, seed=0, degree=40)]))
-    yield Figure("Edge filter, 125,000 nodes and 2,000,000 edges", _in_rtl(design, event).cycles, "cycles")
-    yield from _synthesised(design)
+    yield Figure(
+        "`edge-filter`, 125,000 nodes and 2 M edges", _cycles(design, 125_000, 2_000_000, 0, degree=40), "cycles"
+    )
+    yield from resources("`edge-filter`", design)

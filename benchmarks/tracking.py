@@ -1,45 +1,57 @@
-"""The tracking chain: on full-size simulated events that it was not trained on, on real ones, and in regions."""
+"""Tracking chain.
 
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+The default [`tracking` and `regions`](tracking.md) chains, at a stated 300 MHz. A chain's cycles and resources are the
+sums of its stages'. The simulated events are four of [our own](events.md#making-events), of about 129,000 hits and
+seed 200, which were not trained on. Their rates are the golden model's, and `regions` takes the first alone. Float is
+the chain of networks before quantisation. The TrackML events run in RTL. The truth of 21000 covers its pixels, so a
+candidate is judged by its hits there. Event 1 has all its truth, but is thinned to 5,527 hits. "File to verdict" is
+`trigforge sim` once built.
+"""
+
+from collections.abc import Iterator, Mapping
 
 import trigforge
-from benchmarks.measure import Figure, outside_data, time_sim
+from benchmarks.measure import Figure, outside_data, resources, time_sim
 from training.tracking.evaluation import counts
 from trigforge.tracking.event_arrays import event_arrays
 from trigforge.tracking.fatras import simulate_events
-from trigforge.tracking.hits import write_event
 from trigforge.tracking.track_truth import RATES, rates
 
-EVENTS, PILEUP, SEED = 6, 200, 200
+EVENTS = {"count": 4, "pileup": 200, "seed": 200}
+GOALS = {"efficiency": {"at_least": 90}, "fake_rate": {"at_most": 5}}
+GPU = "Exa.TrkX on a GPU, with far larger networks: 700 ms, or 210 M cycles"
+
+
+def _rates(name: str, shares: Mapping[str, float], *, goals: bool = False) -> Iterator[Figure]:
+    for key in RATES:
+        yield Figure(f"{name}, {key.replace('_', ' ')}", 100 * shares[key], "%", **GOALS.get(key, {}) if goals else {})
 
 
 def figures() -> Iterator[Figure]:
-    events = list(simulate_events(count=EVENTS, pileup=PILEUP, seed=SEED))
-    chain = trigforge.load("tracking").body
-    each = {kind: [counts(chain, event_arrays(event), in_float=kind) for event in events] for kind in (False, True)}
-    whole, real = rates(*each[False]), rates(*each[True])
-    yield Figure("simulated events, efficiency", 100 * whole["efficiency"], "%", at_least=90)
-    yield Figure("simulated events, fake rate", 100 * whole["fake_rate"], "%", at_most=5)
-    yield Figure("simulated events, duplicate rate", 100 * whole["duplicate_rate"], "%")
-    yield Figure("efficiency lost against float", 100 * (real["efficiency"] - whole["efficiency"]), "points", at_most=1)
+    design, events = trigforge.load("tracking"), [event_arrays(event) for event in simulate_events(**EVENTS)]
+    fixed, real = ([counts(design.body, event, in_float=kind) for event in events] for kind in (False, True))
+    yield from _rates("Simulated events", rates(*fixed), goals=True)
+    lost = rates(*real)["efficiency"] - rates(*fixed)["efficiency"]
+    yield Figure("Simulated events, efficiency lost against float", 100 * lost, "points", at_most=1)
 
-    with tempfile.TemporaryDirectory() as folder:
-        run = time_sim("regions", "--input", write_event(events[0], Path(folder) / "event000000000"))
-    lost = rates(each[False][0])["efficiency"] - run.report["efficiency"]
-    yield Figure("efficiency lost in regions, on one event", 100 * lost, "points", at_most=0.5)
-    yield Figure("regions, file to verdict", run.seconds, "s")
+    split = rates(counts(trigforge.load("regions").body, events[0]))
+    yield from _rates("`regions`", split, goals=True)
+    lost = rates(fixed[0])["efficiency"] - split["efficiency"]
+    yield Figure("`regions`, efficiency lost against the whole event", 100 * lost, "points", 0.5, beside="ATLAS: 0.05")
 
     if data := outside_data():
-        for name in ("event000000001", "event000021000"):
-            run = time_sim("tracking", "--input", data / "trackml" / f"{name}-hits.csv.gz")
-            yield from (Figure(f"{name}, {key}", 100 * run.report[key], "%") for key in RATES)
-        yield Figure(f"{name}, cycles", run.report["cycles"], at_most=15_000_000)
-        yield Figure(f"{name}, file to verdict once built", run.seconds, "s", at_most=600)
+        # The small event also builds the stages, so that the timing of the large one does not include that.
+        small, run = (
+            time_sim("tracking", "--input", data / "trackml" / f"event{n:09}-hits.csv.gz") for n in (1, 21_000)
+        )
+        yield from _rates("TrackML 1", small.report)
+        yield from _rates(name := "TrackML 21000", run.report)
+        yield Figure(f"{name}, bit-exact at every stage", run.report["cycles"], "cycles", 15_000_000, beside=GPU)
+        for stage, facts in run.report["stages"].items():
+            yield Figure(f"{name}, stage `{stage}`", facts["cycles"], "cycles")
+        yield Figure(f"{name}, file to verdict", run.seconds, "s", at_most=600)
         yield Figure(f"{name}, peak memory", run.peak_gb, "GB", at_most=4)
-    synthesis = trigforge.synthesise("tracking")
-    yield from (
-        Figure(f"share of a U280's {kind}", 100 * used, "%", at_most=100) for kind, used in synthesis.shares.items()
-    )
-    yield Figure("path cost", synthesis.path_cost, at_most=synthesis.path_budget)
+    yield from resources("`tracking`", design)
+    shares = trigforge.synthesise(design).shares
+    kind = max(shares, key=shares.__getitem__)
+    yield Figure(f"`tracking`, largest share of a U280 ({kind.upper()})", 100 * shares[kind], "%", at_most=100)

@@ -8,18 +8,16 @@ import logging
 import re
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-
-from loky import cpu_count
 
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.ports import CLOCK, RESET, Channel
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
-from trigforge.testbenches.tools import VERILATOR, find, run, version
+from trigforge.testbenches.programs import in_threads, run
+from trigforge.testbenches.tools import VERILATOR, find, version
 
 log = logging.getLogger("trigforge")
 HERE = Path(__file__).parent
@@ -112,8 +110,7 @@ def toolchain() -> Toolchain:
 
 
 def _compile_all(tools: Toolchain, folder: Path, jobs: list[tuple[str | Path, ...]]) -> None:
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        list(pool.map(lambda arguments: tools.compile(*arguments, cwd=folder), jobs))
+    in_threads(lambda arguments: tools.compile(*arguments, cwd=folder), jobs)
 
 
 def runtime() -> Path:

@@ -16,7 +16,8 @@ from amaranth.lib.wiring import In, Out
 from trigforge.hdl_gen.streams import moves
 from trigforge.hdl_gen.verilog import verilog_files
 from trigforge.testbenches.model_checking import TO_GATES, reachable
-from trigforge.testbenches.tools import YOSYS, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find
 
 #: What must never happen.
 FAULTS = {

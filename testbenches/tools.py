@@ -31,15 +31,6 @@ YOSYS = Tool("yosys", "yosys", oldest="0.69", pinned="0.69")
 ICARUS = Tool("iverilog", "iverilog", oldest="12.0", pinned="13_0")
 
 
-def run(*command: str | Path, cwd: Path | None = None) -> str:
-    """What a program prints. If it fails, the end of that is the error."""
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        said = "\n".join((done.stdout + done.stderr).strip().splitlines()[-20:])
-        raise RefusedError(f"{Path(command[0]).name} failed with status {done.returncode}:\n{said}")
-    return done.stdout
-
-
 @cache
 def find(tool: Tool) -> Path:
     """The tool's program: the one on PATH if it is new enough, or else the pinned one."""

@@ -4,7 +4,8 @@ import json
 import subprocess
 
 import trigforge
-from trigforge.testbenches.tools import ICARUS, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import ICARUS, find
 
 #: At full size these would take Icarus or cocotb hours, or many minutes.
 SLOW = ("muon-cnn", "muon-lstm")

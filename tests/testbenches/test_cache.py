@@ -7,7 +7,8 @@ import pytest
 import trigforge
 from trigforge.golden.errors import RefusedError
 from trigforge.testbenches.cache import cached, fingerprint
-from trigforge.testbenches.tools import ICARUS, Tool, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import ICARUS, Tool, find
 
 MAKER = """
 import sys, time

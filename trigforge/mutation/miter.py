@@ -14,7 +14,8 @@ from trigforge.mutation.aiger import Graph, from_blif
 from trigforge.mutation.mutants import SELECT, SELECT_BITS, Mutated
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.model_checking import TO_GATES
-from trigforge.testbenches.tools import YOSYS, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find
 
 # With its module in sight, Yosys would write only as many bits of a RAM's ports as that has by default.
 _TO_BLIF = f"read_rtlil mutated.il; {TO_GATES}; delete =A:blackbox; write_blif -noalias gates.blif"

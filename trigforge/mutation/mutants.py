@@ -17,7 +17,8 @@ from trigforge.settings import suggest
 from trigforge.synth.units import CORE
 from trigforge.testbenches.build import Model, build
 from trigforge.testbenches.cache import cached
-from trigforge.testbenches.tools import YOSYS, find, run, version
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find, version
 
 #: The input that holds the number of the fault that is switched on, or 0 for none.
 SELECT, SELECT_BITS = "selected_mutant", 16

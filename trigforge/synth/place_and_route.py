@@ -10,7 +10,8 @@ from pathlib import Path
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
-from trigforge.testbenches.tools import YOSYS, find, run, version
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find, version
 
 DEVICE = "LFE5U-85F, speed grade 8"
 _NEXTPNR = ("--85k", "--speed", "8", "--out-of-context", "--seed", "1", "--timing-allow-fail", "--quiet")

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-
-from loky import cpu_count
 
 from trigforge.designs import Design, Source, load
 from trigforge.devices import DEVICES, DeviceName
@@ -16,7 +14,8 @@ from trigforge.hdl_gen.top import Rtl
 from trigforge.synth.netlist import Netlist, read_netlist
 from trigforge.synth.path_cost import costliest_path
 from trigforge.synth.place_and_route import Routed, place_and_route
-from trigforge.synth.units import CORE, split
+from trigforge.synth.units import CORE, Unit, split
+from trigforge.testbenches.programs import in_threads
 from trigforge.testbenches.tools import YOSYS, find, version
 
 #: The LUTs that each kind of cell takes. Inverters, shift registers and LUT RAM all count.
@@ -99,21 +98,14 @@ def measure(
     device: DeviceName = "u280",
 ) -> Synthesis:
     units, tool = split(rtl), version(find(YOSYS))
-    folders: list[Path] = []
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        progress("synthesising", 0)
-        for folder in pool.map(lambda unit: unit.synthesise(), units.values()):
-            folders.append(folder)
-            progress("synthesising", len(folders) / len(units))
-    netlists = {unit: read_netlist(folder / "netlist.json") for unit, folder in zip(units, folders, strict=True)}
+    folders, netlists = _mapped(units, partial(progress, "synthesising"))
     path, remapped = costliest_path(netlists), set[str]()
-    while path.cost > path_budget(clock_mhz) and (late := path.units - remapped):
-        progress("mapping again for depth", 0)
-        netlists |= {unit: read_netlist(units[unit].synthesise(for_depth=True) / "netlist.json") for unit in late}
-        path, remapped = costliest_path(netlists), remapped | late
+    while path.cost > path_budget(clock_mhz) and (late := {units[name] for name in path.units - remapped}):
+        copies = {name: unit for name, unit in units.items() if unit in late}
+        netlists |= _mapped(copies, partial(progress, "mapping again for depth"), for_depth=True)[1]
+        path, remapped = costliest_path(netlists), remapped | set(copies)
     modules = {
-        unit: count(netlists[unit]) + _multipliers(read_netlist(folder / "products.json"))
-        for unit, folder in zip(units, folders, strict=True)
+        name: count(netlists[name]) + _multipliers(read_netlist(folders[name] / "products.json")) for name in units
     }
     total = sum(modules.values(), Resources())
     shares = DEVICES[device].shares(total)
@@ -131,6 +123,21 @@ def measure(
         modules=modules,
         tool=tool.partition(" (")[0],
     )
+
+
+def _mapped(
+    units: dict[str, Unit], progress: Callable[[float], None], *, for_depth: bool = False
+) -> tuple[dict[str, Path], dict[str, Netlist]]:
+    """Each unit's folder and netlist. The longest go first, so that the cores finish together."""
+    sizes, done = {unit: sum(len(text) for _, text in unit.files) for unit in units.values()}, dict[Unit, Path]()
+
+    def one(unit: Unit) -> None:
+        progress(sum(sizes[each] for each in list(done)) / sum(sizes.values()))
+        done[unit] = unit.synthesise(for_depth=for_depth)
+
+    in_threads(one, sorted(sizes, key=sizes.__getitem__, reverse=True))
+    read = {unit: read_netlist(folder / "netlist.json") for unit, folder in done.items()}
+    return {name: done[unit] for name, unit in units.items()}, {name: read[unit] for name, unit in units.items()}
 
 
 def count(netlist: Netlist) -> Resources:

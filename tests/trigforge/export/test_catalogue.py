@@ -5,7 +5,8 @@ import pytest
 
 import trigforge
 from tests.exports import folders, icarus, listed, simulable
-from trigforge.testbenches.tools import VERILATOR, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import VERILATOR, find
 
 
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)

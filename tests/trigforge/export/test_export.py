@@ -18,9 +18,10 @@ from trigforge.export.bundle import plain_name
 from trigforge.export.targets import TARGETS
 from trigforge.testbenches.build import build
 from trigforge.testbenches.nn.stream_bench import StreamBench
+from trigforge.testbenches.programs import run
 from trigforge.testbenches.registers import write
 from trigforge.testbenches.run import play
-from trigforge.testbenches.tools import ICARUS, VERILATOR, find, run
+from trigforge.testbenches.tools import ICARUS, VERILATOR, find
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
 

@@ -16,8 +16,9 @@ from trigforge.hdl_gen.ports import TOP
 from trigforge.hdl_gen.tidy import MODULE
 from trigforge.hdl_gen.verilog import hand_written
 from trigforge.synth.netlist import Netlist
-from trigforge.synth.units import _SYNTH
-from trigforge.testbenches.tools import YOSYS, find, run
+from trigforge.synth.units import SYNTH
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find
 
 #: Up to 64 words take one LUT a bit, and up to half of the smallest block RAM is not worth one.
 LUT_WORDS, LARGE_BITS = 64, 9216
@@ -65,8 +66,8 @@ def mapped(bodies, folder):
     text = "".join(f"module shape{index} {body}\nendmodule\n" for index, body in enumerate(bodies))
     (folder / "shapes.v").write_text(text + "".join(hand_written("  trigforge_ram #(").values()))
     script = (
-        f"read_verilog shapes.v; hierarchy; {_SYNTH} -run prepare:map_dsp; json -o before.json shape*; "
-        f"{_SYNTH} -run map_dsp:map_ffram; json -o after.json shape*"
+        f"read_verilog shapes.v; hierarchy; {SYNTH} -run prepare:map_dsp; json -o before.json shape*; "
+        f"{SYNTH} -run map_dsp:map_ffram; json -o after.json shape*"
     )
     run(find(YOSYS), "-q", "-p", script, cwd=folder)
     stages = [msgspec.json.decode((folder / f"{stage}.json").read_bytes())["modules"] for stage in ("before", "after")]

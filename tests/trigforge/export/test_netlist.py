@@ -11,7 +11,8 @@ import pytest
 import trigforge
 from tests.exports import circuits, icarus, listed
 from trigforge.synth.units import Unit
-from trigforge.testbenches.tools import YOSYS, find, run
+from trigforge.testbenches.programs import run
+from trigforge.testbenches.tools import YOSYS, find
 
 SMALL = {name: entry.small for name, entry in trigforge.CATALOGUE.items() if entry.small is not None}
 #: A memory that earns an UltraRAM is not small, so here one design is given a deep one.

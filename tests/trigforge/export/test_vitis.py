@@ -12,8 +12,9 @@ from benchmarks.shell import synthesise_shell
 from tests.exports import listed
 from trigforge.hdl_gen.shell.plan import ShellPlan
 from trigforge.testbenches.packing import pack, unpack
+from trigforge.testbenches.programs import run
 from trigforge.testbenches.shell.buffers import from_buffers, to_buffers
-from trigforge.testbenches.tools import VERILATOR, find, run
+from trigforge.testbenches.tools import VERILATOR, find
 
 
 @pytest.fixture(scope="module", params=["mvau", "components", "lar-of"])

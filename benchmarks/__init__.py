@@ -2,6 +2,6 @@
 
 #: The modules that each write a section of docs/performance.md.
 ORDER = (
-    *("waiting", "networks", "unrolled", "convolutions", "embedding", "radius", "components", "interaction"),
+    *("waiting", "engine", "networks", "unrolled", "convolutions", "embedding", "radius", "components", "interaction"),
     *("module_map", "walkthrough", "tracking", "hit_search", "calorimeter", "muon", "shell", "fuzzing", "mutation"),
 )

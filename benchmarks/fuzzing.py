@@ -1,5 +1,12 @@
-"""How fast the fuzzer tries a small built kernel, and how soon it finds and shrinks a planted fault."""
+"""Fuzzing.
 
+Rates are of [trials](fuzzing.md#what-is-drawn) on one core, each of one to four inputs, with a design's `small`
+settings and its model built. The planted fault takes the forward between two unions out of the exported Verilog of
+`components`, at full size. The long run is `trigforge fuzz --seed 10 --no-coverage`, for `FUZZ_MINUTES` or else an
+hour.
+"""
+
+import os
 import re
 import tempfile
 import time
@@ -13,20 +20,54 @@ from trigforge.fuzz.saved import read_failure
 
 #: In the union-find's memory of parents, what forwards one union's write to the read of the next.
 FORWARD = r"write_node == node3(?=\)\) \?)"
+RATES = {
+    "mvau": "",
+    "mlp": "",
+    "lar-of": "each input is drawn, modelled and checked in Python",
+    "components": "each input is drawn, modelled and checked in Python",
+    "radius": "each input is drawn, modelled and checked in Python",
+}
 
 
-def figures() -> Iterator[Figure]:
-    for name in ("mvau", "mlp", "components", "radius", "lar-of"):
-        result = Fuzzer(trigforge.load(name, **trigforge.CATALOGUE[name].small), None).run(0, 10)
-        assert not result.fault
-        yield Figure(f"small {name}, on one core", result.trials / result.seconds, "trials/s")
+def rate(name: str, seconds: float = 5) -> float:
+    """Trials for each second of processor time."""
+    fuzzer = Fuzzer(trigforge.load(name, **trigforge.CATALOGUE[name].small), None)
+    # The first trials import and fill caches.
+    fuzzer.run(1, 0.5)
+    before, began = fuzzer.result.trials, time.process_time()
+    if fault := (result := fuzzer.run(0, seconds)).fault:
+        raise trigforge.FailedError(f"{name}: {fault}")
+    return (result.trials - before) / (time.process_time() - began)
+
+
+def planted_fault() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         file = trigforge.write_export("components", Path(folder) / "planted").with_name("rtl") / "components_top.v"
         file.write_text(re.sub(FORWARD, "1'h0", file.read_text(), count=1))
         began = time.perf_counter()
         (fuzzed,) = trigforge.run_fuzzer("components", minutes=1, rtl=file.parents[1], coverage=False, out=folder)
-        yield Figure("a missing forward, built, found and shrunk in", time.perf_counter() - began, "s", at_most=60)
-        items = read_failure(fuzzed.failures[0].file).trial.items
-        yield Figure(
-            "a missing forward, shrunk to", sum(len(item.inputs["scores"]) for item in items), "edges", at_most=5
-        )
+        seconds, edges = None, None
+        if fuzzed.failures:
+            seconds, items = time.perf_counter() - began, read_failure(fuzzed.failures[0].file).trial.items
+            edges = sum(len(item.inputs["scores"]) for item in items if item.inputs)
+    yield Figure("A planted fault, time to build, find and shrink it", seconds, "s", at_most=60)
+    yield Figure("A planted fault, size of the shrunk failure", edges, "edges", at_most=5)
+
+
+def long_run(minutes: float, *designs: str) -> Iterator[Figure]:
+    results = trigforge.run_fuzzer(*designs, minutes=minutes, seed=10, coverage=False)
+    failed = [result.name for result in results if not result.passed]
+    unhit = [f"{result.name} ({corner})" for result in results for corner, hits in result.corners.items() if not hits]
+    yield Figure("Fuzzing of all kernels, its length", minutes, "minutes", at_least=60, why="a shorter run was made")
+    yield Figure("Fuzzing of all kernels, subjects", len(results))
+    yield Figure("Fuzzing of all kernels, builds", sum(result.builds for result in results))
+    yield Figure("Fuzzing of all kernels, trials", sum(result.trials for result in results))
+    yield Figure("Fuzzing of all kernels, subjects that failed", len(failed), at_most=0, why=", ".join(failed))
+    yield Figure("Fuzzing of all kernels, named corners never hit", len(unhit), at_most=0, why=", ".join(unhit))
+
+
+def figures() -> Iterator[Figure]:
+    for name, why in RATES.items():
+        yield Figure(f"Small `{name}`, rate of fuzzing", rate(name), "trials/s", at_least=200, why=why)
+    yield from planted_fault()
+    yield from long_run(float(os.environ.get("FUZZ_MINUTES", 60)))

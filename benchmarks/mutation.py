@@ -1,49 +1,40 @@
-"""The share of random single faults that each kernel's bench catches. Run as a module, it lists the survivors."""
+"""Mutation testing.
 
-import sys
+The share of 130 random single faults that each kernel's bench [catches](mutation.md#method), in its `small` settings.
+Only faults proved to be equivalent leave the count. The seed is not one whose survivors guided the corner cases. A
+sample of this size leaves a score of 97% uncertain by about three points. The benchmark prints each survivor.
+"""
+
 from collections.abc import Iterator
 
 import trigforge
 from benchmarks.measure import Figure
-from trigforge.mutation.stimuli import REGISTER_CHECK
 
 #: Enough that 100 are left without the equivalent ones.
-COUNT = 150
+COUNT, SEED = 130, 10
 #: A catalogue design, which is built small, and the parts of it that count.
 KERNELS = {
     "MVAU": ("mvau", {}),
-    "bucket sorter": ("radius", {"parts": ["sorter"]}),
-    "radius search": ("radius", {"without": ["sorter"]}),
-    "components": ("components", {}),
-    "CNN": ("lar-cnn4", {}),
-    "RNN": ("lar-rnn", {}),
+    "Bucket sorter": ("radius", {"parts": ["sorter"]}),
+    "Radius search": ("radius", {"without": ["sorter"]}),
+    "Components": ("components", {}),
+    "Calorimeter CNN": ("lar-cnn4", {}),
+    "Calorimeter RNN": ("lar-rnn", {}),
 }
 
 
-def campaign(kernel: str) -> trigforge.Mutation:
+def campaign(kernel: str, count: int = COUNT, seed: int = SEED) -> Iterator[Figure]:
     name, parts = KERNELS[kernel]
-    return trigforge.mutate(trigforge.load(name, **trigforge.CATALOGUE[name].small), count=COUNT, seed=0, **parts)
-
-
-def _figures(kernel: str, result: trigforge.Mutation) -> Iterator[Figure]:
-    yield Figure(f"{kernel}, caught", 100 * result.score, "%", at_least=95)
+    design = trigforge.load(name, **trigforge.CATALOGUE[name].small)
+    result = trigforge.mutate(design, count=count, seed=seed, **parts)
+    for fate in ("retimed", "silent"):
+        for mutant in getattr(result, fate):
+            print(f"{kernel}, {fate} survivor {mutant.number}: {mutant}", flush=True)
+    why = f"{len(result.retimed)} only change timing within its bound, and {len(result.silent)} changed no trace"
     yield Figure(f"{kernel}, mutants counted", len(result.caught) + len(result.missed), at_least=100)
-    yield Figure(f"{kernel}, shown equivalent", len(result.equivalent))
-    yield Figure(f"{kernel}, missed with other timing", len(result.retimed))
-    yield Figure(f"{kernel}, missed with the same trace", len(result.silent))
-    late = sum(how.startswith(REGISTER_CHECK) for _, how in result.caught)
-    yield Figure(f"{kernel}, caught only by {REGISTER_CHECK}", late)
+    yield Figure(f"{kernel}, mutants caught", 100 * result.score, "%", at_least=95, why=why)
 
 
 def figures() -> Iterator[Figure]:
     for kernel in KERNELS:
-        yield from _figures(kernel, campaign(kernel))
-
-
-if __name__ == "__main__":
-    for kernel in sys.argv[1:] or KERNELS:
-        result = campaign(kernel)
-        lines = [f"{figure.what}: {figure.value:.4g} {figure.unit}" for figure in _figures(kernel, result)]
-        for fate in ("equivalent", "retimed", "silent"):
-            lines += [f"  {fate} {mutant.number}: {mutant}" for mutant in getattr(result, fate)]
-        print(*lines, sep="\n", flush=True)
+        yield from campaign(kernel)

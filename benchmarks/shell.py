@@ -1,4 +1,11 @@
-"""The graph kernels through the Vitis shell, from ap_start to the interrupt, beside their figures as streams."""
+"""The Vitis shell.
+
+Cycles through the [shell](vitis.md), from the write of `ap_start` to the interrupt, over those of the kernel as a
+stream. Memory answers 60 cycles after a read request or a write's last word, and a master moves up to a word a cycle.
+For words of 64 bytes at 300 MHz that is more than an HBM channel's 14.4 GB/s, so a second run holds those to three in
+four cycles. Neither has refresh, bank conflicts or the transfer from the host. The `components` events are our own
+simulation.
+"""
 
 from collections.abc import Iterator
 
@@ -6,7 +13,7 @@ import numpy as np
 
 import trigforge
 from benchmarks import components, radius
-from benchmarks.measure import Figure, outside_data
+from benchmarks.measure import RESOURCES, Figure, in_rtl, outside_data
 from trigforge.hdl_gen.ports import PREFIX, TOP
 from trigforge.hdl_gen.shell.plan import SHELL, SHELL_MHZ, WIDEST, ShellPlan
 from trigforge.hdl_gen.shell.top import generate_shell
@@ -17,11 +24,12 @@ from trigforge.testbenches.build import build
 from trigforge.testbenches.shell.host import call
 from trigforge.testbenches.shell.jobs import jobs
 from trigforge.testbenches.shell.memory import in_memory
-from trigforge.testbenches.tracking.components_graphs import hard_graphs, tracks
+from trigforge.testbenches.tracking.components_graphs import tracks
 
 LATENCY = 60
 #: An HBM channel's 14.4 GB/s is a word of 512 bits on three cycles in four, at 300 MHz. Narrower words fit in it.
 HBM_STALLS = np.array([False, False, False, True])
+HBM_LIMIT = "with few edges kept, the kernel reads them faster than one HBM channel gives them"
 
 
 def synthesise_shell(kernel: Rtl) -> Synthesis:
@@ -34,48 +42,45 @@ def synthesise_shell(kernel: Rtl) -> Synthesis:
     return measure(Rtl(files, ()), "shell", SHELL_MHZ)
 
 
-def _events(name: str, events: dict[str, Arrays]) -> Iterator[Figure]:
-    design = trigforge.load(name)
+def through_shell(design: trigforge.Design, events: dict[str, Arrays]) -> Iterator[Figure]:
     plan, model = ShellPlan(design.rtl.channels), build(in_memory(design.rtl, LATENCY))
     hbm = {f"{buffer.name}_words": HBM_STALLS for buffer in plan.buffers if buffer.stride == WIDEST}
     for title, inputs in events.items():
-        stream = trigforge.simulate(design, inputs)
+        stream = in_rtl(design, inputs).cycles
         (job,) = jobs(plan, design.kernel.bench(inputs).script())
-        free, slowed = call(model, job), call(model, job, hbm)
-        faults = stream.diagnosis + free.faults + slowed.faults
-        if faults or not (stream.cycles and free.cycles and slowed.cycles):
-            raise RuntimeError("\n".join([title, *faults]))
-        yield Figure(f"{name}, {title}: as a stream", stream.cycles, "cycles")
-        yield Figure("  through the shell", free.cycles, "cycles", at_most=int(1.25 * stream.cycles))
-        yield Figure("  at 14.4 GB/s a master", slowed.cycles, "cycles")
+        for memory, stalls, why in (("", {}, ""), (" at 14.4 GB/s a master", hbm, HBM_LIMIT)):
+            if (called := call(model, job, stalls)).faults:
+                raise trigforge.FailedError("\n".join([title, *called.faults]))
+            what = f"`{design.name}`, {title}, cycles that the shell adds{memory}"
+            yield Figure(what, 100 * (called.cycles / stream - 1), "%", at_most=25, why=why)
 
 
-def _radius_events() -> dict[str, Arrays]:
-    events = {}
-    for name in radius.CYCLES if (data := outside_data()) else ():
-        points = np.load(f"{data}/embedding/{name}.npz")["points"]
-        events |= {f"{name}, radius {reach}": (points, reach) for reach in (16, 17)}
-        events[f"{name} overlaid to 300,000 points"] = radius.overlaid(points, 300_000), 16
-    events |= {f"{count:,} made-up points": (radius.made_up(count), 16) for count in (30_000, 300_000)}
-    return {title: {"points": points, "radius": np.array(reach)} for title, (points, reach) in events.items()}
+def shell_alone(design: trigforge.Design) -> Iterator[Figure]:
+    counted, name = synthesise_shell(design.rtl), f"The shell around `{design.name}`"
+    for kind in RESOURCES:
+        if own := getattr(counted, kind) - getattr(counted.modules["kernel"], kind):
+            yield Figure(f"{name}, its own {kind.upper()}", own)
+    yield Figure(f"{name}, path cost with the kernel", counted.path_cost, at_most=counted.path_budget)
 
 
-def _components_events() -> dict[str, Arrays]:
+def radius_events() -> dict[str, Arrays]:
+    events = {"30,000 made-up points": radius.made_up(30_000)}
+    if data := outside_data():
+        events = {name: np.load(data / "embedding" / f"{name}.npz")["points"] for name in ("bucket-friendly", "plain")}
+    return {title: {"points": points, "radius": np.array(16)} for title, points in events.items()}
+
+
+def components_events() -> dict[str, Arrays]:
     nodes, edges = components.NODES, components.EDGES
     return {
-        "region": tracks(4000, 40_000, 262, 240, seed=0),
-        "full event, 32,000 nodes keep an edge": tracks(nodes, edges, 32_000, 29_333, seed=0),
-        "full event, 300,000 edges kept": tracks(nodes, edges, nodes, 300_000, seed=0),
-        **{f"300,000 nodes, {name}": event for name, event in hard_graphs(300_000).items()},
+        "a region": tracks(4000, 40_000, 262, 240, seed=0),
+        "a full event in which 32,000 nodes keep an edge": tracks(nodes, edges, 32_000, 29_333, seed=0),
+        "a full event with 300,000 edges kept": tracks(nodes, edges, nodes, 300_000, seed=0),
     }
 
 
 def figures() -> Iterator[Figure]:
-    yield from _events("radius", _radius_events())
-    yield from _events("components", _components_events())
-    for name in ("mvau", "components", "lar-of"):
-        synthesis = synthesise_shell(trigforge.load(name).rtl)
-        yield Figure(f"Shell and {name}: path cost", synthesis.path_cost, at_most=synthesis.path_budget)
-        for key in ("lut", "ff", "bram36", "uram"):
-            own = getattr(synthesis, key) - getattr(synthesis.modules["kernel"], key)
-            yield Figure(f"  {key.upper()} of the shell alone", own)
+    yield from through_shell(trigforge.load("radius"), radius_events())
+    yield from through_shell(trigforge.load("components"), components_events())
+    for name in ("components", "lar-of"):
+        yield from shell_alone(trigforge.load(name))

@@ -26,7 +26,7 @@ _PROTOTYPES = {
 
 
 @cache
-def _load_runtime(folder: Path) -> ctypes.CDLL:
+def load_runtime(folder: Path) -> ctypes.CDLL:
     library = ctypes.CDLL(str(folder / "libruntime.so"))
     for name, (result, arguments) in _PROTOTYPES.items():
         function = getattr(library, name)
@@ -48,7 +48,7 @@ class NativeEngine:
     stride = 1 << 15
 
     def __init__(self, model: Model, setup: Setup) -> None:
-        self._runtime = _load_runtime(model.runtime)
+        self._runtime = load_runtime(model.runtime)
         self._model = _load_model(model.library)
         self._channels = setup.channels
         # The loop reads a source's beats in place, so they are kept alive here.

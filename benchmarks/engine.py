@@ -2,7 +2,7 @@
 
 The share of a large run's processor time that goes into the compiled model and the C++ loop that clocks it, from arrays
 in to the verdict, with the model built. The rest is Python on any thread: input checks, the golden model, packing, the
-scoreboard and decoding. Each is the better of two runs. Network inputs are random, and the graph is our own simulation.
+scoreboard and decoding. Each is the better of two runs. Network inputs are random, and the graphs are made up.
 """
 
 import time
@@ -12,12 +12,11 @@ from unittest.mock import patch
 import numpy as np
 
 import trigforge
-from benchmarks import components, radius
-from benchmarks.measure import Figure, in_rtl, outside_data
+from benchmarks.measure import Figure, in_rtl
+from benchmarks.shell import components_events, radius_events
 from trigforge.kernel import Arrays
 from trigforge.testbenches.build import runtime
 from trigforge.testbenches.native import load_runtime
-from trigforge.testbenches.tracking.components_graphs import tracks
 
 ROWS = {"mvau": 400_000, "mlp": 100_000}
 
@@ -44,11 +43,9 @@ def runs() -> Iterator[tuple[str, str, Arrays]]:
         rows = trigforge.load(name).kernel.workload(0)["x"]
         drawn = np.random.default_rng(0).choice(rows.ravel(), (count, *rows.shape[1:]))
         yield name, f"{count:,} inputs", {"x": drawn}
-    title, points = "100,000 made-up points", radius.made_up(100_000)
-    if data := outside_data():
-        title, points = "bucket-friendly", np.load(data / "embedding" / "bucket-friendly.npz")["points"]
-    yield "radius", title, {"points": points, "radius": np.array(16)}
-    yield "components", "a full event", tracks(components.NODES, components.EDGES, components.NODES, 300_000, seed=0)
+    yield "radius", *next(iter(radius_events().items()))
+    for title, event in list(components_events().items())[1:]:
+        yield "components", title, event
 
 
 def figures() -> Iterator[Figure]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import trigforge
-from benchmarks import components, radius
+from benchmarks import components
 from benchmarks.measure import RESOURCES, Figure, in_rtl, outside_data
 from trigforge.hdl_gen.ports import PREFIX, TOP
 from trigforge.hdl_gen.shell.plan import SHELL, SHELL_MHZ, WIDEST, ShellPlan
@@ -25,6 +25,7 @@ from trigforge.testbenches.shell.host import call
 from trigforge.testbenches.shell.jobs import jobs
 from trigforge.testbenches.shell.memory import in_memory
 from trigforge.testbenches.tracking.components_graphs import tracks
+from trigforge.testbenches.tracking.radius_stimuli import track_points
 
 LATENCY = 60
 #: An HBM channel's 14.4 GB/s is a word of 512 bits on three cycles in four, at 300 MHz. Narrower words fit in it.
@@ -64,9 +65,11 @@ def shell_alone(design: trigforge.Design) -> Iterator[Figure]:
 
 
 def radius_events() -> dict[str, Arrays]:
-    events = {"30,000 made-up points": radius.made_up(30_000)}
+    """The real ones, or without them one of our own simulation."""
     if data := outside_data():
         events = {name: np.load(data / "embedding" / f"{name}.npz")["points"] for name in ("bucket-friendly", "plain")}
+    else:
+        events = {"125,000 made-up points": track_points(np.random.default_rng(0), 125_000, 12, radius=16, extent=160)}
     return {title: {"points": points, "radius": np.array(16)} for title, points in events.items()}
 
 

@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+from trigforge.cli import output
+
+# What a command prints must not depend on how busy the machine is.
+output.LOG_SECONDS = 1e6
 
 # Most examples compile a circuit, so tests ask for few, the same ones on every run, and no shrinking.
 settings.register_profile(

@@ -1,65 +1,21 @@
-"""Progress bars and result tables in the terminal."""
+"""Result tables in the terminal."""
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from trigforge.designs import Design
 from trigforge.devices import DEVICES
 from trigforge.hdl_gen.resources import RESOURCES
 from trigforge.report import figures
 from trigforge.report.panels import Panel, share, text
 from trigforge.result import Result
 from trigforge.synth.resources import Synthesis
-from trigforge.workers import Workers
 
-Outcome = TypeVar("Outcome")
 STYLES = {"PASS": "bold green", "FAIL": "bold red"}
-
-
-def progress_bars(console: Console) -> Progress:
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
-def with_progress(
-    console: Console,
-    designs: Sequence[Design],
-    work: Callable[[Design, Callable[[str, float], None]], Outcome],
-    jobs: int | None = None,
-) -> list[Outcome]:
-    """Do `work` on `jobs` designs at a time, with a bar for each. An error or Ctrl-C stops them all."""
-    stopped = threading.Event()
-    bars = progress_bars(console)
-
-    def one(design: Design) -> Outcome:
-        task = bars.add_task(design.name, total=1)
-
-        def report(phase: str, share: float) -> None:
-            if stopped.is_set():
-                raise CancelledError
-            bars.update(task, description=f"{design.name}: {phase}", completed=min(share, 0.999))
-
-        outcome = work(design, report)
-        bars.update(task, description=f"{design.name}: done", completed=1)
-        return outcome
-
-    with bars, ThreadPoolExecutor(Workers(jobs).count) as pool:
-        try:
-            futures = [pool.submit(one, design) for design in designs]
-            for future in as_completed(futures):
-                future.result()
-        finally:
-            stopped.set()
-    return [future.result() for future in futures]
 
 
 def show_panel(console: Console, panel: Panel) -> None:

@@ -2,6 +2,18 @@
 
 #: The modules that each write a section of docs/performance.md.
 ORDER = (
-    *("waiting", "engine", "networks", "unrolled", "convolutions", "embedding", "radius", "components", "interaction"),
+    *(
+        "waiting",
+        "suite",
+        "designs",
+        "engine",
+        "networks",
+        "unrolled",
+        "convolutions",
+        "embedding",
+        "radius",
+        "components",
+        "interaction",
+    ),
     *("module_map", "walkthrough", "tracking", "hit_search", "calorimeter", "muon", "shell", "fuzzing", "mutation"),
 )

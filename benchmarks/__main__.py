@@ -9,7 +9,7 @@ from importlib import import_module
 from rich.console import Console
 
 from benchmarks import ORDER, page
-from benchmarks.measure import outside_data
+from benchmarks.measure import Figure, outside_data
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
 if unknown := [name for name in sys.argv[1:] if name not in ORDER]:
@@ -21,6 +21,7 @@ for name in sys.argv[1:] or ORDER:
     with console.status(name):
         for figure in module.figures():
             figures.append(figure)
-            console.print(name, *filter(None, page.cells(figure)), sep=" | ")
+            if isinstance(figure, Figure):
+                console.print(name, *filter(None, page.cells(figure)), sep=" | ")
     page.update(name, page.section(name, module.__doc__ or name, figures), ORDER)
 console.print(f"Wrote {page.PAGE}")

@@ -14,6 +14,7 @@ from typing import Any
 import trigforge
 from trigforge.kernel import Arrays
 
+ROOT = Path(__file__).parents[1]
 RESOURCES = ("lut", "ff", "dsp", "bram36", "uram")
 
 
@@ -79,12 +80,15 @@ def resources(
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The least of several runs."""
+    """With those of the programs that it runs. The least of several runs."""
+
+    def used() -> float:
+        return time.process_time() + sum(os.times()[2:4])
 
     def once() -> float:
-        began = time.process_time()
+        began = used()
         work()
-        return time.process_time() - began
+        return used() - began
 
     return min(once() for _ in range(repeats))
 
@@ -93,7 +97,9 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
 _STOPWATCH = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+if done.returncode:
+    sys.exit(done.stdout)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
@@ -102,6 +108,12 @@ def time_command(*command: str | Path, cwd: Path | None = None) -> tuple[float, 
     """Its seconds on the clock, and the GB of its largest process. It must succeed."""
     seconds, peak = map(float, subprocess.check_output([sys.executable, "-c", _STOPWATCH, *command], cwd=cwd).split())
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def time_make(*targets: str) -> list[float]:
+    """The seconds of each in turn, with `.venv` set up and, at first, nothing in the cache: not even the tools."""
+    with tempfile.TemporaryDirectory() as cache:
+        return [time_command("env", f"TRIGFORGE_CACHE={cache}", "make", target, cwd=ROOT)[0] for target in targets]
 
 
 def time_sim(*arguments: str | Path) -> Command:

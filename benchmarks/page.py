@@ -7,10 +7,10 @@ from pathlib import Path
 
 from loky import cpu_count
 
-from benchmarks.measure import Figure, outside_data
-from trigforge.report.panels import text
+from benchmarks.measure import ROOT, Figure, outside_data
+from trigforge.report.panels import Cell, Panel, text
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = ROOT / "docs" / "performance.md"
 MISSED = "**missed**"
 _HEAD = """# Performance
 
@@ -38,12 +38,9 @@ def cells(figure: Figure) -> tuple[str, str, str, str]:
     return figure.what, "not measured" if figure.value is None else text(figure.value) + unit, goal, figure.beside
 
 
-def _row(row: Sequence[str]) -> str:
-    return "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
-
-
-def _table(rows: Sequence[str]) -> str:
-    return "\n".join(["| Figure | Measured | Goal | Published or peer |", "|---|--:|---|---|", *rows])
+def _table(columns: Sequence[str], rows: Sequence[Sequence[Cell]], aligned: str) -> str:
+    head, *body = ("| " + " | ".join(text(cell).replace("|", r"\|") for cell in row) + " |" for row in (columns, *rows))
+    return "\n".join([head, f"|---|{aligned}", *body])
 
 
 def _machine() -> str:
@@ -53,12 +50,21 @@ def _machine() -> str:
     return f"{cpu_count()} core{'s' * (cpu_count() > 1)} of {processor}, {platform.system()}"
 
 
-def section(name: str, description: str, figures: Sequence[Figure]) -> str:
+def section(name: str, description: str, figures: Sequence[Figure | Panel]) -> str:
     """`description` is a title, and below it the method."""
     title, _, method = description.strip().partition("\n")
     data = "" if outside_data() else ", without other people's data"
-    table = _table([_row(cells(figure)) for figure in figures])
-    parts = [f"## {title.rstrip('.')}", method.strip(), table, f"`python -m benchmarks {name}`, on {_machine()}{data}."]
+    tables = [
+        _table(each.columns, each.rows, "--:|" * len(each.columns[1:])) for each in figures if isinstance(each, Panel)
+    ]
+    if rows := [cells(each) for each in figures if isinstance(each, Figure)]:
+        tables.insert(0, _table(("Figure", "Measured", "Goal", "Published or peer"), rows, "--:|---|---|"))
+    parts = [
+        f"## {title.rstrip('.')}",
+        method.strip(),
+        *tables,
+        f"`python -m benchmarks {name}`, on {_machine()}{data}.",
+    ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

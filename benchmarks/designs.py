@@ -35,9 +35,7 @@ def row(name: str) -> list[Cell]:
         seconds = [f"{each:.1f}" for each in (planning, *map(cpu_seconds, steps))]
     if not all(result.passed for result in results):
         raise trigforge.FailedError(f"{name} failed its check.")
-    synthesis = (
-        f"{cpu_seconds(lambda: trigforge.synthesise(design)):.0f}" if trigforge.CATALOGUE[name].default else None
-    )
+    synthesis = round(cpu_seconds(lambda: trigforge.synthesise(design))) if trigforge.CATALOGUE[name].default else None
     return [f"`{name}`", results[0].cycles, *seconds, synthesis]
 
 

@@ -4,7 +4,8 @@ The networks have seeded random weights and 6-bit activations, and take one inpu
 6-bit weights, and "large" is 3-512x4-12 with 15,000 weights of 4 bits. The peers (alkaid 0.8.2, da4ml 0.6.0, hls4ml 1.3
 and qonnx 1.0.0) are installed from PyPI into `build/peers` and timed in the same run. Each tool has one core, all use
 one Verilator, and every tool's outputs must equal ours. Times are CPU seconds. da4ml's Verilog goes through the same
-Yosys script as ours. A peer is stopped after ten CPU minutes in one process.
+Yosys script as ours. On the large network the peers' solvers try one decomposition and not all, which shortens their
+builds. A peer is stopped after ten CPU minutes in one process.
 """
 
 import json
@@ -54,7 +55,8 @@ def prepare(name: str, folder: Path) -> trigforge.Design:
     x = np.random.default_rng(0).integers(-32, 32, (ROWS[name], plan.source.input.size), np.int8)
     shifts = [layer.step.shift for layer in plan.source.layers]
     np.savez(folder / "network.npz", x=x, y=design.predict({"x": x})["y"].astype(np.int8), shifts=shifts, **arrays)
-    (folder / "job.json").write_text(json.dumps({"settings": settings, "depth": plan.latency}))
+    job = {"settings": settings, "depth": plan.latency, "solver": {"search_all_decompose_dc": name == "small"}}
+    (folder / "job.json").write_text(json.dumps(job))
     return design
 
 

@@ -91,7 +91,7 @@ def run_alkaid() -> None:
     from alkaid.codegen import RTLModel
     from alkaid.trace import FVArrayInput, trace
 
-    began, inputs = seconds(), FVArrayInput(x.shape[1:])
+    began, inputs = seconds(), FVArrayInput(x.shape[1:], solver_options=job["solver"])
     logic = trace(inputs, traced(inputs))
     model = RTLModel(logic, folder / tool, "model", n_stages=job["depth"])
     model.compile(nproc=1, openmp=False)
@@ -103,7 +103,7 @@ def run_da4ml() -> None:
     from da4ml.codegen import RTLModel
     from da4ml.trace import FixedVariableArrayInput, comb_trace, to_pipeline
 
-    began, inputs = seconds(), FixedVariableArrayInput(x.shape[1:])
+    began, inputs = seconds(), FixedVariableArrayInput(x.shape[1:], solver_options=job["solver"])
     logic = comb_trace(inputs, traced(inputs))
     # It has a register before its first stage and after each. So this gives it our depth.
     pipeline = to_pipeline(logic, logic.latency[1] / (job["depth"] - 1), verbose=False)

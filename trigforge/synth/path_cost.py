@@ -8,6 +8,7 @@ An inverter on a carry chain is a bit of that adder, and one on a LUT is a copy 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
+from math import inf
 from typing import NamedTuple
 
 from trigforge.hdl_gen.costs import ADDER, ADDER_BITS, LUT, MULTIPLIER, RAM_READ
@@ -22,9 +23,10 @@ Arcs = tuple[list[tuple[int, int]], list[int], int]
 
 class CostliestPath(NamedTuple):
     cost: int
-    #: The cells and named nets along the way, and the units of those cells.
+    #: The cells and named nets along the way.
     names: list[str]
-    units: set[str]
+    #: The units with a cell on the costliest way to any net that is over the budget.
+    late: set[str]
 
 
 def _inverts(cell: Cell, drivers: Mapping[int, Cell], *kinds: str) -> bool:
@@ -81,7 +83,7 @@ def _arcs(cell: Cell, drivers: Mapping[int, Cell]) -> Iterator[Arcs]:
         assert kind.startswith(("FD", CORE)), f"no path cost is known for a {kind}"
 
 
-def costliest_path(netlists: Mapping[str, Netlist]) -> CostliestPath:
+def costliest_path(netlists: Mapping[str, Netlist], budget: float = inf) -> CostliestPath:
     """`netlists` holds each unit by name."""
     before: dict[Node, list[tuple[Node, int]]] = defaultdict(list)
     arrival: dict[Node, int] = defaultdict(int)
@@ -113,7 +115,10 @@ def costliest_path(netlists: Mapping[str, Netlist]) -> CostliestPath:
     while path[-1] in previous:
         path.append(previous[path[-1]])
     names = [name for node in reversed(path) if (name := _name(node, netlists))]
-    return CostliestPath(arrival[path[0]], names, {unit for unit, net in path if isinstance(net, str)})
+    late = reached = {node for node, cost in arrival.items() if cost > budget}
+    while reached := {previous[node] for node in reached if node in previous} - late:
+        late |= reached
+    return CostliestPath(arrival[path[0]], names, {unit for unit, net in late if isinstance(net, str)})
 
 
 def _name(node: Node, netlists: Mapping[str, Netlist]) -> str | None:

@@ -99,11 +99,12 @@ def measure(
 ) -> Synthesis:
     units, tool = split(rtl), version(find(YOSYS))
     folders, netlists = _mapped(units, partial(progress, "synthesising"))
-    path, remapped = costliest_path(netlists), set[str]()
-    while path.cost > path_budget(clock_mhz) and (late := {units[name] for name in path.units - remapped}):
+    budget = path_budget(clock_mhz)
+    path, remapped = costliest_path(netlists, budget), set[str]()
+    while late := {units[name] for name in path.late - remapped}:
         copies = {name: unit for name, unit in units.items() if unit in late}
         netlists |= _mapped(copies, partial(progress, "mapping again for depth"), for_depth=True)[1]
-        path, remapped = costliest_path(netlists), remapped | set(copies)
+        path, remapped = costliest_path(netlists, budget), remapped | set(copies)
     modules = {
         name: count(netlists[name]) + _multipliers(read_netlist(folders[name] / "products.json")) for name in units
     }
@@ -116,7 +117,7 @@ def measure(
         fits=max(shares.values()) <= 1,
         name=name,
         path_cost=path.cost,
-        path_budget=path_budget(clock_mhz),
+        path_budget=budget,
         clock_mhz=clock_mhz,
         path=path.names,
         remapped=sorted(remapped),

@@ -11,10 +11,12 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import trigforge
-from benchmarks.measure import Figure
+from benchmarks.measure import Figure, cpu_seconds
+from trigforge.fuzz.drawing import endless
 from trigforge.fuzz.rounds import Fuzzer
 from trigforge.fuzz.saved import read_failure
 
@@ -29,15 +31,19 @@ RATES = {
 }
 
 
-def rate(name: str, seconds: float = 5) -> float:
-    """Trials for each second of processor time."""
-    fuzzer = Fuzzer(trigforge.load(name, **trigforge.CATALOGUE[name].small), None)
+def rate(name: str, count: int = 600) -> float:
+    """Random trials that are drawn, modelled, played and checked in a second of processor time."""
+    design = trigforge.load(name, **trigforge.CATALOGUE[name].small)
+    fuzzer, drawn = Fuzzer(design, None), endless(trigforge.strategies.trials(design), 0)
+
+    def play(count: int) -> None:
+        for _, trial in islice(drawn, count):
+            if fault := fuzzer.fault(trial):
+                raise trigforge.FailedError(f"{name}: {fault}")
+
     # The first trials import and fill caches.
-    fuzzer.run(1, 0.5)
-    before, began = fuzzer.result.trials, time.process_time()
-    if fault := (result := fuzzer.run(0, seconds)).fault:
-        raise trigforge.FailedError(f"{name}: {fault}")
-    return (result.trials - before) / (time.process_time() - began)
+    play(20)
+    return count / cpu_seconds(lambda: play(count))
 
 
 def planted_fault() -> Iterator[Figure]:

@@ -53,6 +53,7 @@ class NativeEngine:
         self._channels = setup.channels
         # The loop reads a source's beats in place, so they are kept alive here.
         self._queued: dict[str, Words] = {}
+        self._no_offers = {each.name: np.empty((0, PAYLOAD + each.words), np.uint64) for each in setup.channels}
         self._loop = self._runtime.loop_new()
         try:
             self._start(model.top, setup)
@@ -92,12 +93,13 @@ class NativeEngine:
             goals = (c_int64 * len(self._channels))(*(move.goals.get(channel.name, 0) for channel in self._channels))
         _check(self._runtime.loop_move(self._loop, move.cycles, goals, move.reset))
 
-        offers, waiting, state = {}, {}, (c_int64 * 5)()
+        offers, waiting, state = self._no_offers.copy(), {}, (c_int64 * 5)()
         for index, channel in enumerate(self._channels):
             address = self._runtime.loop_result(self._loop, index, state)
-            cycle, hindered, reached, since, size = state
-            words = np.frombuffer(ctypes.string_at(address, 8 * size) if size else b"", np.uint64)
-            offers[channel.name] = words.reshape(-1, PAYLOAD + channel.words)
+            cycle, hindered, reached, since, size = state[:]
+            if size:
+                words = np.frombuffer(ctypes.string_at(address, 8 * size), np.uint64)
+                offers[channel.name] = words.reshape(-1, PAYLOAD + channel.words)
             if since >= 0:
                 waiting[channel.name] = since
         return Moved(cycle, hindered, bool(reached), offers, waiting)

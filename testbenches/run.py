@@ -69,12 +69,12 @@ def play(
     probes in `unwatched` are left out, whatever the script expects of them. Each trace keeps `head` beats whole.
     """
     model = replace(model, channels=tuple(channel for channel in model.channels if channel.name not in unwatched))
-    patterns = {channel.name: np.zeros(1, bool) for channel in model.channels}
+    patterns = dict.fromkeys((channel.name for channel in model.channels), np.zeros(1, bool))
     for name, pattern in (stalls or {}).items():
         if name not in patterns or np.all(pattern):
             raise ValueError(f"A stall pattern must name a channel and let it move at times, unlike that of {name!r}")
         patterns[name] = np.asarray(pattern, bool)
-    free = not any(pattern.any() for pattern in patterns.values())
+    free = not any(map(np.count_nonzero, patterns.values()))
     rng = np.random.default_rng(seed)
     idle = {channel.name: _junk(channel, rng) for channel in model.channels}
     setup = Setup(model.channels, patterns, idle, int(rng.integers(1, 2**31 - 1)), waves)
@@ -190,14 +190,13 @@ class _Player:
         goals = {name: board.goal for name, board in self.boards.items()} if barrier else {}
         # Stalls can cost a circuit more than their own length, so the watchdog is well beyond the bound.
         patience, done = 2 * self.allowed + 100, -1
-        while True:
+        due = bool(feed) or any(board.expecting for board in self.boards.values())
+        while due:
             if self.foreign and done < (done := self._finished):
                 patience = self._spent + FOREIGN_SLOWNESS * self.allowed + FOREIGN_PATIENCE
             self._move(Move(min(self.engine.stride, patience - self._spent), feed, goals))
-            feed = {}
-            if self.state.reached:
-                break
-            if self._spent >= patience:
+            feed, due = {}, not self.state.reached
+            if due and self._spent >= patience:
                 self.hang = self._describe_hang()
                 return
         if barrier:

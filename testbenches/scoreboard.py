@@ -40,21 +40,26 @@ class Scoreboard:
         #: The cycle from which schedules count, or None if they are not to be checked.
         self.origin: int | None = None
         self._checked = channel.role == "sink"
-        self._expected: deque[Expected] = deque()
+        #: Each with its number of events.
+        self._expected: deque[tuple[int, Expected]] = deque()
         self._pending: list[Words] = []
         self._pending_events = 0
         self._settled_beats = self._settled_events = 0
 
     def expect(self, expected: Expected) -> None:
         self._checked = True
-        if expected.events:
-            self._expected.append(expected)
-            self.goal += expected.events
+        if events := expected.events:
+            self._expected.append((events, expected))
+            self.goal += events
+
+    @property
+    def expecting(self) -> bool:
+        return bool(self._expected)
 
     def observe(self, offers: Words) -> None:
         if not len(offers):
             return
-        if not offers[:, TAKEN].all():
+        if np.count_nonzero(offers[:, TAKEN]) < len(offers):
             offered, ended = (int(cycle) for cycle in offers[offers[:, TAKEN].argmin(), :TAKEN])
             self.fail("handshake", ended, f"the beat offered on cycle {offered} changed or went before it was taken")
             offers = offers[offers[:, TAKEN] == 1]
@@ -64,12 +69,13 @@ class Scoreboard:
             return
         self._pending.append(offers)
         self._pending_events += self.trace.events - before
-        while self._expected and self._pending_events >= self._expected[0].events:
-            expected, pending = self._expected.popleft(), np.concatenate(self._pending)
-            count = event_ends(self.channel, pending)[expected.events - 1] + 1
-            self._compare(expected, pending[:count], complete=True)
+        while self._expected and self._pending_events >= self._expected[0][0]:
+            events, expected = self._expected.popleft()
+            pending = np.concatenate(self._pending) if self._pending[1:] else self._pending[0]
+            count = events if self.channel.last_word is None else event_ends(self.channel, pending)[events - 1] + 1
+            self._compare(events, expected, pending[:count], complete=True)
             self._pending = [pending[count:]] if count < len(pending) else []
-            self._pending_events -= expected.events
+            self._pending_events -= events
         if self._pending and not self._expected:
             self.left_over(int(self._pending[0][0, OFFERED]))
             self._pending, self._pending_events = [], 0
@@ -81,7 +87,7 @@ class Scoreboard:
     def give_up(self) -> None:
         """Check what has come of unfinished events, and expect no more of them."""
         if self._expected and self._pending:
-            self._compare(self._expected[0], np.concatenate(self._pending), complete=False)
+            self._compare(*self._expected[0], np.concatenate(self._pending), complete=False)
         self._expected.clear()
         self._pending, self._pending_events, self.goal = [], 0, 0
         self.trace.abandon_event()
@@ -90,12 +96,11 @@ class Scoreboard:
         message = f"Stream {self.channel.name}, cycle {cycle}: {what}"
         self.failure = self.failure or Failure(kind, self.channel.name, cycle, message, *values)  # type: ignore[arg-type]
 
-    def _compare(self, expected: Expected, offers: Words, *, complete: bool) -> None:
-        ends = event_ends(self.channel, offers) if self.channel.last_word is not None else None
-
+    def _compare(self, events: int, expected: Expected, offers: Words, *, complete: bool) -> None:
         def place(beat: int) -> str:
-            if ends is None:
+            if self.channel.last_word is None:
                 return f"beat {self._settled_beats + beat}"
+            ends = event_ends(self.channel, offers)
             event = int(np.searchsorted(ends, beat))
             return f"beat {beat - (ends[event - 1] + 1 if event else 0)} of event {self._settled_events + event}"
 
@@ -108,4 +113,4 @@ class Scoreboard:
                 beat = int(off.argmax())
                 self.fail("timing", int(came[beat]), f"{place(beat)} was declared for cycle {due[beat]}")
         self._settled_beats += len(offers)
-        self._settled_events += expected.events
+        self._settled_events += events

@@ -16,7 +16,7 @@ HEAD = 256
 def event_ends(channel: Channel, taken: Words) -> Ints:
     """The rows that end an event."""
     word = channel.last_word
-    return np.arange(len(taken)) if word is None else np.flatnonzero(taken[:, PAYLOAD + word])
+    return np.arange(len(taken)) if word is None else taken[:, PAYLOAD + word].nonzero()[0]
 
 
 class Trace:
@@ -41,21 +41,21 @@ class Trace:
     def add(self, taken: Words) -> None:
         if not len(taken):
             return
-        offered, moved = taken[:, OFFERED].view(np.int64), taken[:, ENDED].view(np.int64)
-        ends = event_ends(self.channel, taken)
+        moved, ends = taken[:, ENDED].view(np.int64), event_ends(self.channel, taken)
         self.digest.update(np.ascontiguousarray(taken).data)
         self.beats += len(taken)
         self.events += len(ends)
-        self.stalled += int(moved.sum() - offered.sum())
+        self.stalled += int((taken[:, ENDED] - taken[:, OFFERED]).sum())
         if len(self.head) < self._most:
             self.head = np.concatenate([self.head, taken[: self._most - len(self.head)]])
         self._finishes.append(moved[ends])
         if self.channel.last_word is None:
             self._starts.append(self._finishes[-1])
         else:
-            starts = np.concatenate([[0] * self._between_events, ends + 1]).astype(np.int64)
-            self._between_events = bool(len(starts)) and int(starts[-1]) == len(taken)
-            self._starts.append(moved[starts[starts < len(taken)]])
+            if self._between_events:
+                self._starts.append(moved[:1].copy())
+            self._between_events = bool(len(ends) and ends[-1] == len(taken) - 1)
+            self._starts.append(moved[1:][ends[:-1] if self._between_events else ends])
         if self.channel.role == "sink":
             self._payloads.append(taken[:, PAYLOAD:].copy())
 

@@ -1,6 +1,7 @@
 """Fuzzes subjects in turn on all cores until the time is up, and saves each failure."""
 
 import itertools
+import logging
 import os
 import shlex
 import tempfile
@@ -25,6 +26,8 @@ from trigforge.testbenches.build import runtime
 from trigforge.testbenches.cache import fingerprint, scratch_cache
 from trigforge.testbenches.coverage import Coverage
 from trigforge.workers import ShortLived, Workers
+
+log = logging.getLogger("trigforge")
 
 #: A round's trials take as long as its build did, and at least this many seconds.
 LEAST_SECONDS = 4
@@ -73,6 +76,8 @@ class _Job:
     #: The longest that its trials may take.
     seconds: float
     coverage: bool
+    #: For all temporary files. A worker that is killed cannot remove its own.
+    scratch: str
 
 
 _Outcome = tuple[Configuration, Round | None]
@@ -80,6 +85,7 @@ _Outcome = tuple[Configuration, Round | None]
 
 def _work(job: _Job) -> _Outcome:
     """A drawn configuration that is refused has no round."""
+    tempfile.tempdir = os.environ["TMPDIR"] = job.scratch
     chosen, began = job.subject.configuration(job.turn, job.seed), time.time()
     own = chosen == job.subject.own
     with tempfile.TemporaryDirectory() as folder, nullcontext() if own else scratch_cache():
@@ -111,9 +117,8 @@ def _save(name: str, chosen: Configuration, result: Round, folder: Path) -> Foun
     files = chosen.path_settings
     settings = {key: relative(str(value), folder) if key in files else value for key, value in chosen.settings.items()}
     saved = SavedFailure(message=result.fault, design=design, set=settings, input=inputs, rtl=rtl)
-    write_bytes(
-        file := folder / (stem + SUFFIX), msgspec.json.encode(saved.with_trial(result.trial) if result.trial else saved)
-    )
+    file = folder / (stem + SUFFIX)
+    write_bytes(file, msgspec.json.encode(saved.with_trial(result.trial) if result.trial else saved))
     return Found(result.fault, file)
 
 
@@ -153,13 +158,12 @@ def run_fuzzer(
             turn, index = divmod(number, len(subjects))
             unbuilt = not results[index].builds and all(index != other for other, _, _ in running.values())
             if results[index].passed and (unbuilt or time.time() < deadline):
-                job = _Job(
-                    subjects[index], turn, seed * 1_000_003 + number, deadline, slice_seconds, coverage and not turn
-                )
+                own_seed, covering = seed * 1_000_003 + number, coverage and not turn
+                job = _Job(subjects[index], turn, own_seed, deadline, slice_seconds, covering, scratch)
                 running[worker.submit(_work, job)] = index, job, worker
                 return
 
-    with ExitStack() as stack:
+    with tempfile.TemporaryDirectory(prefix="trigforge-", ignore_cleanup_errors=True) as scratch, ExitStack() as stack:
         for _ in range(workers):
             start(stack.enter_context(ShortLived(ROUNDS_A_WORKER)))
         while running:
@@ -187,4 +191,5 @@ def _add(total: Fuzzed, chosen: Configuration, result: Round | None, folder: Pat
     total.corners.update(result.hits)
     total.coverage = total.coverage or result.coverage
     if result.fault and total.passed:
-        total.failures.append(_save(total.name, chosen, result, folder))
+        total.failures.append(found := _save(total.name, chosen, result, folder))
+        log.warning("%s failed, and the failure is saved in %s", total.name, found.file)

@@ -1,31 +1,24 @@
 """One round of fuzzing: one design is built once, and given as many trials as there is time for."""
 
-import itertools
 import time
 import traceback
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis.strategies import SearchStrategy
 
 from trigforge import strategies
 from trigforge.designs import Design
+from trigforge.fuzz.drawing import endless, smallest
 from trigforge.fuzz.shrinking import shrink
 from trigforge.fuzz.trials import Item, Staged, Trial
 from trigforge.golden.errors import RefusedError
 from trigforge.harness import Harness
-from trigforge.testbenches.cache import fingerprint
 from trigforge.testbenches.coverage import Coverage, measure_coverage
 
 #: For Hypothesis's shrinking, and as much again for ours.
 SHRINK_SECONDS = 10
-#: After its first ten examples Hypothesis mostly makes near copies, at twice the cost. So it starts again this soon.
-BATCH = 20
 #: Coverage is measured on the directed trials and on this many of the random ones.
 COVERAGE_TRIALS = 60
 
@@ -45,29 +38,6 @@ class Round:
     trial: Trial | None = None
 
 
-class _Fails(AssertionError):
-    pass
-
-
-class _OutOfTime(BaseException):
-    """Hypothesis lets it through, as it does Ctrl-C."""
-
-
-def examples(strategy: SearchStrategy[Any], seed: int, count: int, test: Any, *, shrinking: bool = False) -> None:
-    """Gives `test` up to `count` examples, the same ones for the same seed."""
-    quiet = hypothesis.settings(
-        max_examples=count,
-        phases=[Phase.generate, *[Phase.shrink] * shrinking],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    hypothesis.seed(seed)(quiet(hypothesis.given(strategy)(lambda example: test(example))))()
-
-
 def crash(error: Exception) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}: {error}"
@@ -76,7 +46,7 @@ def crash(error: Exception) -> str:
 class Fuzzer:
     def __init__(self, design: Design, rtl: Path | None) -> None:
         self.design, self.harness, self.result = design, Harness(design, rtl, scrambled=True), Round()
-        self._played: list[Trial] = []
+        self._strategy, self._played = strategies.trials(design), list[Trial]()
 
     def fault(self, trial: Trial, *, review: bool = False) -> str | None:
         """Only with `review` are the outputs decoded and the source model asked, which takes far longer."""
@@ -94,54 +64,47 @@ class Fuzzer:
         return failures[0].message if failures else None
 
     def run(self, seed: int, seconds: float) -> Round:
-        """The kernel's workload and corners, and then random trials until `seconds` have passed or one fails."""
-        kernel, result, began = self.design.kernel, self.result, time.monotonic()
+        """The kernel's workload and corners, and then random trials for `seconds`, or until one of them fails."""
+        began = time.monotonic()
+        for batch, trial in self._trials(seed, seconds):
+            fault = self.fault(trial, review=batch is None)
+            self.result.seconds = time.monotonic() - began
+            if fault:
+                return self._shrunk(trial, fault, batch)
+        return self.result
+
+    def _trials(self, seed: int, seconds: float) -> Iterator[tuple[int | None, Trial]]:
+        """Each comes after the seed of the batch in which it was drawn, or None if it is directed."""
+        kernel = self.design.kernel
         directed = [Trial((Item(inputs),), seed=seed) for inputs in (*kernel.corners().values(), kernel.workload(seed))]
         # Other people's Verilog may answer a stray address in its own way.
         if kernel.hosting().registers and not self.harness.foreign:
             directed.append(Trial((Item(None, registers=True), *directed[-1].items), 0.5, 0.5, seed))
         self._played += directed
-        failing = next((trial for trial in directed if self.fault(trial, review=True)), None)
-        review, strategy, batch = failing is not None, strategies.trials(self.design), 0
-        while not failing and time.monotonic() < began + seconds:
-            failing, batch = self._search(strategy, seed << 20 | batch, began + seconds), batch + 1
-        result.seconds = time.monotonic() - began
-        if failing:
-            counted, deadline = replace(result, hits=result.hits.copy()), time.monotonic() + SHRINK_SECONDS
-
-            def fails(trial: Trial) -> bool:
-                with suppress(RefusedError):
-                    return time.monotonic() < deadline and self.fault(trial, review=review) is not None
-                return False
-
-            trial = shrink(failing, fails)
-            return replace(counted, trial=trial, fault=self.fault(trial, review=review))
-        return result
-
-    def _search(self, strategy: SearchStrategy[Trial], seed: int, deadline: float) -> Trial | None:
-        failing: dict[str, Trial] = {}
-        last: list[Trial] = []
-        numbers = itertools.count()
-
-        def test(trial: Trial) -> None:
-            nonlocal deadline
-            late = time.monotonic() > deadline
-            if late and not failing:
-                raise _OutOfTime
-            # Every batch begins with the simplest example.
-            if next(numbers) == 0 and seed % (1 << 20):
-                return
+        yield from ((None, trial) for trial in directed)
+        drawn, deadline = endless(self._strategy, seed), time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            batch, trial = next(drawn)
             if len(self._played) < COVERAGE_TRIALS:
                 self._played.append(trial)
-            # Once the time for shrinking is up, whatever is new passes at once, and so Hypothesis comes to an end.
-            if fingerprint(trial) in failing if late else self.fault(trial):
-                deadline = deadline if failing else time.monotonic() + SHRINK_SECONDS
-                last[:] = [failing.setdefault(fingerprint(trial), trial)]
-                raise _Fails
+            yield batch, trial
 
-        with suppress(_Fails, _OutOfTime):
-            examples(strategy, seed, BATCH, test, shrinking=True)
-        return next(iter(last), None)
+    def _shrunk(self, trial: Trial, fault: str, batch: int | None) -> Round:
+        """The round as it stands, with the least of `trial` that fails. A fault that does not come again is kept."""
+        result = replace(self.result, hits=self.result.hits.copy(), trial=trial, fault=fault)
+
+        def fails(smaller: Trial) -> bool:
+            with suppress(RefusedError):
+                if fault := self.fault(smaller, review=batch is None):
+                    result.trial, result.fault = smaller, fault
+                    return True
+            return False
+
+        if batch is not None:
+            trial = smallest(self._strategy, batch, fails, SHRINK_SECONDS) or trial
+        deadline = time.monotonic() + SHRINK_SECONDS
+        shrink(trial, lambda smaller: time.monotonic() < deadline and fails(smaller))
+        return result
 
     def coverage(self) -> Coverage:
         """Of the first trials, played as one: once freely, once with stalls and once with gaps too."""

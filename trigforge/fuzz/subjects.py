@@ -1,6 +1,6 @@
 """What is fuzzed: a design as it was given, or drawn configurations of a kernel, or drawn networks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,16 +11,15 @@ from hypothesis import strategies as st
 from trigforge.catalogue import CATALOGUE, Entry
 from trigforge.chain import Chain
 from trigforge.designs import Design, path_settings, plan_design
-from trigforge.fuzz.rounds import examples
+from trigforge.fuzz.drawing import batch
 from trigforge.fuzz.saved import SUFFIX
 from trigforge.golden.errors import RefusedError
+from trigforge.kernel import Kernel
 from trigforge.nn import layer_file
 from trigforge.testbenches.nn import strategies
 
 #: Subjects that are no design: random graphs of integer layers, and random QONNX and ONNX files.
 DRAWN = ("layers", "qonnx", "onnx")
-#: Hypothesis begins with the simplest examples, so a configuration is the last of this many.
-_DRAWS = 24
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,12 @@ class Configuration:
     def path_settings(self) -> tuple[str, ...]:
         return () if self.model is not None else path_settings(self.source, self.settings)
 
+    def redrawn(self, drawn: Mapping[str, object]) -> "Configuration":
+        """The same kernel with other settings. A stage stays in its chain."""
+        if stage := self.settings.get("stage"):
+            return Configuration(self.source, {**self.settings, **{f"{stage}.{key}": drawn[key] for key in drawn}})
+        return Configuration(self.source, drawn)
+
     def load(self, folder: Path) -> Design:
         if self.model is None:
             return plan_design(self.source, self.inputs, self.settings)
@@ -48,27 +53,26 @@ class Subject:
     name: str
     #: What its first round fuzzes and measures the coverage of. With none, every round is drawn.
     own: Configuration | None
-    #: Whether later rounds draw other configurations.
-    varies: bool
+    #: The kernel whose configurations later rounds draw, if they do.
+    drawn_from: type[Kernel] | None = None
     #: For a catalogue design, so that a worker process knows one that was added in Python.
     entry: Entry | None = None
+
+    @property
+    def varies(self) -> bool:
+        return self.own is None or (self.drawn_from is not None and self.drawn_from.configurations() is not None)
 
     def configuration(self, turn: int, seed: int) -> Configuration:
         """A design with settings of its own comes back on every fourth turn."""
         if self.entry and self.own:
             CATALOGUE.setdefault(self.own.source, self.entry)
-        strategy = self._strategy() if self.varies and (turn % 4 or not self.own) else None
-        if strategy is None:
-            assert self.own
+        if self.own and not (turn % 4 and self.varies):
             return self.own
-        drawn: list[Configuration] = []
-        examples(strategy, seed, _DRAWS, drawn.append)
-        return drawn[-1]
+        return batch(self._strategy(), seed)[-1]
 
-    def _strategy(self) -> st.SearchStrategy[Configuration] | None:
-        if self.entry:
-            settings = resolve_name(self.entry.kernel).configurations()
-            return None if settings is None else settings.map(lambda drawn: Configuration(self.name, drawn))
+    def _strategy(self) -> st.SearchStrategy[Configuration]:
+        if self.own and self.drawn_from and (drawn := self.drawn_from.configurations()) is not None:
+            return drawn.map(self.own.redrawn)
         if self.name == "layers":
             return _layer_graphs()
         from trigforge.fuzz import models
@@ -91,17 +95,18 @@ def every_subject() -> list[Subject]:
     subjects: list[Subject] = []
     for name, entry in CATALOGUE.items():
         if entry.small is not None:
-            own = Configuration(name, entry.small)
-            chain = Chain in resolve_name(entry.kernel).__mro__
-            subjects += _stages(own, own.load(Path()), entry) if chain else [Subject(name, own, True, entry)]
-    return [*subjects, *(Subject(name, None, True) for name in DRAWN)]
+            own, kind = Configuration(name, entry.small), resolve_name(entry.kernel)
+            if issubclass(kind, Chain):
+                subjects += _stages(own, own.load(Path()), entry, vary=True)
+            else:
+                subjects.append(Subject(name, own, kind, entry))
+    return [*subjects, *(Subject(name, None) for name in DRAWN)]
 
 
-def _stages(own: Configuration, chain: Design, entry: Entry | None) -> list[Subject]:
-    def alone(key: str) -> Configuration:
-        return Configuration(own.source, {**own.settings, "stage": key}, None, own.rtl and own.rtl / key)
-
-    return [Subject(stage.name, alone(key), False, entry) for key, stage in chain.stages.items()]
+def _stages(own: Configuration, chain: Design, entry: Entry | None, *, vary: bool) -> Iterator[Subject]:
+    for key, stage in chain.stages.items():
+        alone = Configuration(own.source, {**own.settings, "stage": key}, None, own.rtl and own.rtl / key)
+        yield Subject(stage.name, alone, type(stage.kernel) if vary else None, entry)
 
 
 def named_subjects(source: str, settings: Mapping[str, object], inputs: Path | None, rtl: Path | None) -> list[Subject]:
@@ -111,8 +116,9 @@ def named_subjects(source: str, settings: Mapping[str, object], inputs: Path | N
     if source in DRAWN:
         if settings or inputs or rtl:
             raise RefusedError(f"{source} draws its own designs, so it takes no --set, --input or --rtl.")
-        return [Subject(source, None, True)]
+        return [Subject(source, None)]
     own, entry = Configuration(source, settings, inputs, rtl), CATALOGUE.get(source)
-    if (design := own.load(Path())).stages:
-        return _stages(own, design, entry)
-    return [Subject(design.name, own, entry is not None and not (settings or inputs or rtl), entry)]
+    design, vary = own.load(Path()), entry is not None and not (settings or inputs or rtl)
+    if design.stages:
+        return list(_stages(own, design, entry, vary=vary))
+    return [Subject(design.name, own, type(design.kernel) if vary else None, entry)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from trigforge import strategies
 from trigforge.designs import Design
-from trigforge.fuzz.rounds import examples
+from trigforge.fuzz.drawing import endless
 from trigforge.fuzz.trials import Item, Staged, Trial
 from trigforge.testbenches.build import Model
 from trigforge.testbenches.register_script import register_script
@@ -25,10 +26,8 @@ def trials_for(design: Design, draws: int, seed: int) -> dict[str, Callable[[Mod
         for gaps, stall in SHARES
         for name, inputs in directed.items()
     }
-    drawn: list[Trial] = []
-    if draws:
-        examples(strategies.trials(design), seed, draws, drawn.append)
-    trials |= {f"draw {index}": trial for index, trial in enumerate(drawn)}
+    drawn = islice(endless(strategies.trials(design), seed), draws)
+    trials |= {f"draw {index}": trial for index, (_, trial) in enumerate(drawn)}
     players: dict[str, Callable[[Model], Run]] = {name: Staged(kernel, trial).play for name, trial in trials.items()}
     if settings := kernel.hosting().registers:
         for index, (gaps, stall) in enumerate(SHARES):

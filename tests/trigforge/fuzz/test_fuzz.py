@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import trigforge
 from tests.commands import run
 from trigforge import Item, Trial
 from trigforge.fuzz.campaign import _save
-from trigforge.fuzz.rounds import Fuzzer, Round, examples
+from trigforge.fuzz.drawing import endless
+from trigforge.fuzz.rounds import Fuzzer, Round
 from trigforge.fuzz.saved import read_failure
 from trigforge.fuzz.shrinking import shrink
 from trigforge.fuzz.subjects import DRAWN, Configuration, every_subject
@@ -27,11 +29,8 @@ def tried(design, count):
     """The corner cases hit by the design's directed trials and by `count` seeded ones, which must all pass."""
     fuzzer = Fuzzer(design, None)
     assert fuzzer.run(0, 0).fault is None
-
-    def check(trial):
+    for _, trial in islice(endless(trigforge.strategies.trials(design), 0), count):
         assert fuzzer.fault(trial) is None
-
-    examples(trigforge.strategies.trials(design), 0, count, check)
     return fuzzer.result.hits
 
 
@@ -171,6 +170,18 @@ def test_bad_arguments_are_refused(arguments, words):
 
 def test_a_configuration_is_kept_apart_from_its_subjects_own():
     assert SUBJECTS["mvau"].configuration(4, 0) == Configuration("mvau", trigforge.CATALOGUE["mvau"].small)
+
+
+def test_a_stage_of_a_chain_is_drawn_too():
+    own, drawn = (SUBJECTS["hit-search-search"].configuration(turn, 0).load(Path()).kernel for turn in (0, 1))
+    assert type(own) is type(drawn) and own.settings != drawn.settings
+
+
+def test_a_fault_that_does_not_come_again_is_still_reported(monkeypatch):
+    fuzzer, faults = Fuzzer(SUBJECTS["mvau"].own.load(Path()), None), iter([None] * 30 + ["once"])
+    monkeypatch.setattr(fuzzer, "fault", lambda trial, review: next(faults, None))
+    result = fuzzer.run(0, 60)
+    assert result.fault == "once" and result.trial.items
 
 
 def test_a_subject_whose_first_draws_are_refused_is_still_built():

@@ -97,7 +97,7 @@ def converter(values: Format, lanes_in: int, lanes_out: int) -> Resources:
 
 
 def plan_resources(plan: Plan) -> Resources:
-    total = counter(plan.ii) * 3
+    total = counter(plan.ii) * 3 * plan.paced
     for name, folding in plan.foldings.items():
         total += layer_resources(folding, plan.depths.get(store_name(name), 0))
         total += fifo(folding.pe * folding.output.width + 1, plan.depths[name]) + counter(plan.depths[name] + 1)

@@ -74,13 +74,8 @@ class NetworkCircuit(wiring.Component):
             inputs[layers[0].layer.name] = chain.i
             outputs |= {**chain.inner, name: chain.o}
 
-        beats = beats_for(network.input.size, plan.lanes(INPUT))
-        m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, network.input.length or 1, plan.ii)
         states = [stage for stage in stages.values() if isinstance(stage, State)]
-        m.d.comb += [pacer.open.eq(Cat(state.open for state in states).all())]
-        m.d.comb += [state.start.eq(pacer.start) for state in states]
-        wiring.connect(m, wiring.flipped(self.x), pacer.i)
-        self._distribute(m, INPUT, pacer.o, inputs)
+        self._distribute(m, INPUT, self._paced(m, states) if plan.paced else wiring.flipped(self.x), inputs)
         for name in list(plan.foldings)[:-1]:
             self.probes[name] = probe = outputs[name].signature.create(path=(name, "frames"))
             in_frames(m, name, outputs[name], probe, plan.foldings[name].length)
@@ -91,6 +86,15 @@ class NetworkCircuit(wiring.Component):
         in_frames(m, "y", output, self.y, plan.foldings[network.output].length)
         m.d.comb += output.ready.eq(self.y.ready)
         return m
+
+    def _paced(self, m: Module, states: list[State]) -> stream.Interface:
+        x = self.plan.network.input
+        beats = beats_for(x.size, self.plan.lanes(INPUT))
+        m.submodules.pacer = pacer = Pacer(self.x.payload.shape(), beats, x.length or 1, self.plan.ii)
+        m.d.comb += [pacer.open.eq(Cat(state.open for state in states).all())]
+        m.d.comb += [state.start.eq(pacer.start) for state in states]
+        wiring.connect(m, wiring.flipped(self.x), pacer.i)
+        return pacer.o
 
     def _distribute(
         self, m: Module, source: str, output: stream.Interface, inputs: dict[str, list[stream.Interface]]

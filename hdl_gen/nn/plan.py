@@ -199,6 +199,12 @@ class Plan:
     def multipliers(self) -> int:
         return sum(folding.multipliers for folding in self.foldings.values())
 
+    @property
+    def paced(self) -> bool:
+        """Whether inputs must be held back to keep the II. A lone MVAU at its own pace does that itself."""
+        (name, first), *others = self.foldings.items()
+        return bool(others or first.form != "dense" or self.depths[link_name(name, 0)] or self.ii > first.frame_cycles)
+
     def lanes(self, source: str) -> int:
         return source_lanes(self.network, self.foldings, source)
 

@@ -6,7 +6,7 @@ combine values also have `compute`, which works in the type that it is given, fl
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -132,8 +132,14 @@ class Plain:
         return max(vector.format.magnitude for vector in (*inputs, self.result(inputs)))
 
     def apply(self, values: Sequence[Ints], inputs: Sequence[Vector]) -> Ints:
-        work = dtype_for(self._reach(inputs))
+        work = _working_type(self, tuple(inputs))
         return self.compute([x.astype(work, copy=False) for x in values])
+
+
+@lru_cache(256)
+def _working_type(op: Plain, inputs: tuple[Vector, ...]) -> np.dtype[Any]:
+    """A recurrence asks again at every position."""
+    return dtype_for(op._reach(inputs))
 
 
 def _alike(inputs: Sequence[Vector], count: int, what: str) -> Vector:
@@ -157,7 +163,7 @@ class Sum(Plain):
         return sum(vector.format.magnitude + 1 for vector in inputs) * (max(map(abs, self.gains)) + 1)
 
     def compute(self, values: Sequence[Values]) -> Values:
-        first, *rest = (x * gain for x, gain in zip(values, self.gains, strict=True))
+        first, *rest = (x if gain == 1 else x * gain for x, gain in zip(values, self.gains, strict=True))
         return sum(rest, first)
 
 
@@ -186,6 +192,11 @@ class Concat(Plain):
         return np.concatenate(values, axis=-1)
 
 
+def _check_start(start: int, length: int | None) -> None:
+    if start < 0 or (start and length is not None):
+        raise ValueError(f"A start is 0, or on a stream later, and not {start}")
+
+
 @dataclass(frozen=True)
 class Window(Plain):
     """At position p, the input's positions `p * stride + tap` side by side, with zeros for those that it lacks.
@@ -197,12 +208,15 @@ class Window(Plain):
     taps: tuple[int, ...]
     length: int | None
     stride: int = 1
+    #: On a stream, the input's positions before this one count as zeros.
+    start: int = 0
 
     def __post_init__(self) -> None:
         if not self.taps or list(self.taps) != sorted(set(self.taps)) or self.stride < 1 or self.length == 0:
             raise ValueError(f"A window has rising taps, a stride of 1 or more and an output, unlike {self}")
         if self.length is None and (self.stride > 1 or self.taps[-1] > 0):
             raise ValueError(f"A window on a stream has stride 1 and no tap above 0, unlike {self}")
+        _check_start(self.start, self.length)
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
         (x,) = inputs
@@ -216,6 +230,7 @@ class Window(Plain):
         reach = (length - 1) * self.stride + 1
         padded = np.zeros((len(x), before + max(x.shape[1], reach + self.taps[-1]), x.shape[2]), x.dtype)
         padded[:, before : before + x.shape[1]] = x
+        padded[:, : before + self.start] = 0
         span = self.taps[-1] - self.taps[0] + 1
         windows = sliding_window_view(padded[:, before + self.taps[0] :], span, axis=1)[:, : reach : self.stride]
         # Without a dilation a window is one run of memory, and copying runs is many times faster than picking taps.
@@ -247,10 +262,13 @@ class Previous:
     of: str
     vector: Vector
     lag: int = 1
+    #: On a stream, the positions of `of` before this one count as zeros.
+    start: int = 0
 
     def result(self, inputs: Sequence[Vector]) -> Vector:
         if inputs or self.lag < 1 or not self.vector.format.lo <= 0 <= self.vector.format.hi:
             raise ValueError(f"A state has no input, a lag of 1 or more and room for zero, unlike {self}")
+        _check_start(self.start, self.vector.length)
         return self.vector
 
 

@@ -168,11 +168,17 @@ class Table:
         upper = Format.covering(self.entries)
         return Format.covering(upper.lo, upper.hi, self.mirror - upper.lo, self.mirror - upper.hi)
 
+    @cached_property
+    def _both_halves(self) -> Ints:
+        return np.append(self.mirror - self.entries[::-1].astype(object), self.entries).astype(self.format.dtype)
+
     def apply(self, x: Ints, source: Format) -> tuple[Ints, int]:
-        wide = x.astype(dtype_for(max(source.magnitude, len(self.entries), 1 << self.shift)), copy=False)
-        index = np.minimum(np.where(wide < 0, ~wide, wide) >> self.shift, len(self.entries) - 1).astype(np.intp)
-        upper = self.entries.astype(dtype_for(self.format.magnitude + abs(self.mirror)))[index]
-        return np.where(wide < 0, self.mirror - upper, upper), 0
+        half = len(self.entries)
+        index = x.astype(dtype_for(max(source.magnitude + half, 1 << self.shift)), copy=False) >> self.shift
+        index += half
+        if index.dtype == object:
+            index = index.clip(0, 2 * half).astype(np.intp)
+        return self._both_halves.take(index, mode="clip"), 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,7 @@ def walk(layers: Sequence[AnyLayer], x: Values, apply: Callable[[AnyLayer, list[
                         steps[name][-1] if name in steps else values[name][:, position, None] for name in layer.inputs
                     ]
                     steps[layer.name].append(apply(layer, now))
-                elif position < state.lag:
+                elif position < state.lag + state.start:
                     steps[layer.name].append(np.zeros((len(x), 1, state.vector.size), np.int8))
                 else:
                     steps[layer.name].append(steps[state.of][position - state.lag])

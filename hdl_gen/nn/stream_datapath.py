@@ -50,14 +50,14 @@ class StreamDatapath:
             layer.name: self._close(layer.name, layer.op) for layer in network.layers if isinstance(layer.op, Previous)
         }
 
-    def _past(self, name: str, term: Term, lag: int) -> Term:
-        """`term` for the same channel's sample `lag` before this one, or zero if there was none."""
-        if lag == 0:
+    def _past(self, name: str, term: Term, lag: int, start: int) -> Term:
+        """`term` for the same channel's sample `lag` before this one, or zero if that lies before sample `start`."""
+        if not (age := lag + start):
             return term
-        if lag not in self._flags:
-            self._flags[lag] = Term(self._begun(lag), BIT, name=f"begun{lag}")
+        if age not in self._flags:
+            self._flags[age] = Term(self._begun(age), BIT, name=f"begun{age}")
         old, values = self.p.earlier(term, lag * self.channels), Format.covering(term.format.lo, term.format.hi, 0)
-        return self.p.op(name, LUT, values, lambda value, begun: Mux(begun, value, 0), old, self._flags[lag])
+        return self.p.op(name, LUT, values, lambda value, begun: Mux(begun, value, 0), old, self._flags[age])
 
     def _outputs(self, layer: Layer, inputs: list[list[Term]]) -> list[Term]:
         p, name, step = self.p, layer.name, layer.step
@@ -77,7 +77,7 @@ class StreamDatapath:
                 return loadable_sums(p, name, weights, biases, inputs[0], result, pairs=each.pairs)
             case Window():
                 return [
-                    self._past(f"{name}_{k}_lag{-tap}", term, -tap)
+                    self._past(f"{name}_{k}_lag{-tap}", term, -tap, op.start)
                     for tap in op.taps
                     for k, term in enumerate(inputs[0])
                 ]
@@ -100,7 +100,9 @@ class StreamDatapath:
         return [combine(p, f"{name}_{k}", op, terms, result) for k, terms in enumerate(zip(*inputs, strict=True))]
 
     def _close(self, name: str, state: Previous) -> Moment:
-        back = [self._past(f"{name}_{k}_back", term, state.lag) for k, term in enumerate(self.values[state.of])]
+        back = [
+            self._past(f"{name}_{k}_back", term, state.lag, state.start) for k, term in enumerate(self.values[state.of])
+        ]
         if self.p.m is not None:
             for waiting, term in zip(self.values[name], back, strict=True):
                 self.p.m.d.comb += waiting.value.eq(self.p.at(term, waiting.cycle).value)

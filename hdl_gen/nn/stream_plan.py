@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Network
-from trigforge.golden.nn.operations import Dense, Previous
+from trigforge.golden.nn.operations import Dense, Previous, Window
 from trigforge.hdl_gen.arithmetic import NARROW_PORT, signed_width
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.nn.loadable import WeightSet
 from trigforge.hdl_gen.nn.stream_datapath import Moment, StreamDatapath
-from trigforge.hdl_gen.pipeline import Pipeline
+from trigforge.hdl_gen.pipeline import BIT, Pipeline
 from trigforge.hdl_gen.resources import Resources
 
 #: Each channel has one sample a bunch crossing.
@@ -72,10 +72,9 @@ def _check_size(network: Network) -> None:
 
 
 def longest_lag(network: Network) -> int:
-    return max(
-        layer.op.lag if isinstance(layer.op, Previous) else -getattr(layer.op, "taps", (0,))[0]
-        for layer in network.layers
-    )
+    """The samples after which every window and state has left the start of the record behind."""
+    ops = [layer.op for layer in network.layers if isinstance(layer.op, Previous | Window)]
+    return max((op.start + (op.lag if isinstance(op, Previous) else -op.taps[0]) for op in ops), default=0)
 
 
 def _weight_sets(network: Network, winograd: bool) -> tuple[WeightSet, ...]:
@@ -84,7 +83,8 @@ def _weight_sets(network: Network, winograd: bool) -> tuple[WeightSet, ...]:
         if isinstance(layer.op, Dense) and (loadable := layer.op.loadable):
             outputs, inputs = layer.op.weights.shape
             # Pairs save multipliers only if outputs share the inputs' own product, and their sums fit one DSP.
-            fits = signed_width(network.inputs_of(layer)[0].format + loadable.weights) <= NARROW_PORT
+            x = network.inputs_of(layer)[0].format
+            fits = x != BIT and signed_width(x + loadable.weights) <= NARROW_PORT
             pairs = inputs // 2 if winograd and fits and outputs > 1 else 0
             sets.setdefault(
                 loadable.name, WeightSet(loadable.name, outputs, inputs, loadable.weights, loadable.bias, pairs)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from amaranth import Cat, Value
+from amaranth import Cat, Mux, Value
 
 from trigforge.golden.formats import Format
 from trigforge.golden.nn.operations import Dense
@@ -12,7 +12,7 @@ from trigforge.hdl_gen.arithmetic import Addend, products, resized, signed_width
 from trigforge.hdl_gen.costs import LUT
 from trigforge.hdl_gen.nn.adder_graph import Parts, adder_graph
 from trigforge.hdl_gen.nn.requantiser import Lane, absorbable, requantise
-from trigforge.hdl_gen.pipeline import Operand, Pipeline, Term, format_of
+from trigforge.hdl_gen.pipeline import BIT, Operand, Pipeline, Term, format_of
 
 
 def top_bit_turned(value: Value) -> Value:
@@ -115,11 +115,16 @@ def loadable_sums(
     """One multiplier for each MAC, but for the first `pairs` pairs of inputs, which use Winograd's inner product.
 
     `(x0 + w1) * (x1 + w0)` is `w0 * x0 + w1 * x1` plus `x0 * x1`, which all outputs share, plus `w0 * w1`, which the
-    biases must already have had taken off.
+    biases must already have had taken off. An input of one bit only switches its weights, and needs no multiplier.
     """
 
     def crossed(label: str, index: int, weight: Operand) -> Term:
         return total(p, label, [Addend(x[index]), Addend(weight)])
+
+    def weighted(label: str, term: Term, weight: Operand) -> list[Addend]:
+        if term.format != BIT:
+            return products(p, label, term, weight)
+        return [Addend(p.op(label, LUT, format_of(weight) * BIT, lambda on, value: Mux(on, value, 0), term, weight))]
 
     surplus = [part for k in range(0, 2 * pairs, 2) for part in products(p, f"{name}_xx{k}", x[k], x[k + 1])]
     common = [Addend(total(p, f"{name}_xx", surplus), negative=True)] if pairs else []
@@ -130,6 +135,6 @@ def loadable_sums(
             left, right = crossed(f"{label}_a{k}", k, row[k + 1]), crossed(f"{label}_b{k}", k + 1, row[k])
             addends += products(p, f"{label}_p{k}", left, right)
         for k in range(2 * pairs, len(x)):
-            addends += products(p, f"{label}_p{k}", x[k], row[k])
+            addends += weighted(f"{label}_p{k}", x[k], row[k])
         sums.append(total(p, label, addends, result))
     return sums

@@ -91,7 +91,8 @@ def stream_networks(draw):
     last = "x"
     for index in range(draw(st.integers(1, 3))):
         last = add(Concat(), last, "x") if draw(st.booleans()) else last
-        last = add(Window(tuple(sorted(draw(st.sets(st.integers(-5, 0), min_size=1, max_size=3)))), None), last)
+        taps = tuple(sorted(draw(st.sets(st.integers(-5, 0), min_size=1, max_size=3))))
+        last = add(Window(taps, None, start=draw(st.integers(0, 3))), last)
         size, room = draw(st.integers(1, 3)), Loadable(f"set{index}", draw(FORMATS), draw(FORMATS))
         weights, bias = draw(arrays(room.weights, size, vectors[last].size)), draw(arrays(room.bias, size))
         last = add(Dense(weights, bias, draw(st.sampled_from([room, None]))), last, narrowed=True)
@@ -106,6 +107,16 @@ def test_any_convolutions_at_any_clock(data, network, clock, winograd):
         outputs(plan_stream(network, clock, winograd=winograd), x).tolist()
         == network.evaluate(x).values[network.output].tolist()
     )
+
+
+def test_a_window_and_a_state_see_zeros_before_their_starts():
+    layers = (
+        Layer("window0", ("x",), Window((-1, 0), None, start=2)),
+        Layer("state1", (), Previous("sum2", Vector(2, signed(8), None), start=3)),
+        Layer("sum2", ("window0", "state1"), Sum((1, 1)), shift(2, 0, signed(8))),
+    )
+    y = outputs(plan_stream(Network(Vector(1, signed(7), None), layers), 200), np.array([[1, 2, 3, 4, 5, 6]]))
+    assert y.reshape(-1, 2).tolist() == [[0, 0], [0, 0], [0, 3], [3, 4], [7, 9], [12, 15]]
 
 
 @pytest.mark.parametrize("loadable", [False, True])

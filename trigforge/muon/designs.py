@@ -21,6 +21,7 @@ from trigforge.muon.models import STRIPS_POOLED, random_cnn, random_lstm
 from trigforge.muon.review import CUT, review_offsets, review_selection
 from trigforge.muon.strips import ROAD, SECTOR, Conditions, simulate
 from trigforge.nn.host import input_rows
+from trigforge.nn.review import RANDOM_WEIGHTS
 from trigforge.nn.trained import TrainedModel, TrainedSettings
 from trigforge.settings import Count
 
@@ -76,11 +77,13 @@ class _MuonKernel(TrainedModel):
         return replace(hosting, steps=[first, *hosting.steps])
 
     def remarks(self, rows: NDArray[Any]) -> Review:
-        labels = Review(None, facts={"random_weights": True}, notes=["The weights are seeded random numbers."])
-        return super().remarks(rows) + (labels if self.random else Review(None))
+        return RANDOM_WEIGHTS if self.random else Review(None)
 
     def assess(self, inputs: Arrays, codes: Ints) -> Review:
-        return self.judge(inputs, self.host.decode(codes)) if self.truth in inputs and not self.random else Review(None)
+        review = super().assess(inputs, codes)
+        return (
+            review if self.random or self.truth not in inputs else review + self.judge(inputs, self.host.decode(codes))
+        )
 
     def bench(self, inputs: Arrays) -> Any:
         if self.truth in inputs:

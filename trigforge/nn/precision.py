@@ -17,13 +17,13 @@ POINTS = 600
 def review_precision(
     calibration: Calibration, fixed: Quantised, settings: FloatSettings, y: Floats, real: Floats
 ) -> Review:
-    """`y` is from the golden model and `real` from the float one, on the inputs of the run."""
+    """`y` is from the Verilog and `real` from the float one, on the inputs of the run."""
     error, precision = relative_error(y, real), fixed.precision
     within = error <= settings.error_budget
     note = (
-        f"Fixed point is {error:.2%} from float (an RMS of {np.sqrt(np.mean((y - real) ** 2)):.2g}, over the "
-        f"output's standard deviation), "
-        f"{'within' if within else 'OVER'} the budget of {settings.error_budget:.2%}."
+        f"Fixed point is {error:.2%} from float, {'within' if within else 'OVER'} the budget of "
+        f"{settings.error_budget:.2%}. That is an RMS error of {np.sqrt(np.mean((y - real) ** 2)):.2g} over a standard "
+        f"deviation of {real.std():.2g}."
     )
     formats = {name: fixed.describe(name) for name in fixed.network.vectors}
     widths = (precision.weight_bits, precision.internal_bits, precision.io_bits, precision.table_bits)

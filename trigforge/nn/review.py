@@ -32,6 +32,7 @@ COLUMNS = {
 }
 #: Columns that are left out when they are empty.
 OPTIONAL = ("origin", "line_buffer", "removed")
+RANDOM_WEIGHTS = Review(None, facts={"random_weights": True}, notes=["The weights are seeded random numbers."])
 
 
 def review_network(bench: NetworkBench, outside: int, host_steps: list[str], origins: Mapping[str, str]) -> Review:

@@ -19,6 +19,7 @@ from trigforge.hdl_gen.nn.planner import check_weights
 from trigforge.kernel import Arrays, Review
 from trigforge.nn.host import Host
 from trigforge.nn.kernel import NetworkKernel, NetworkSettings, planned
+from trigforge.nn.review import RANDOM_WEIGHTS
 from trigforge.settings import Count
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class _Seeded(NetworkKernel):
         self.host = Host((network.input.size,), (network.vectors[network.output].size,), network.input.format)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
-        return Review(None, facts={"random_weights": True}, notes=["The weights are seeded random numbers."])
+        return RANDOM_WEIGHTS
 
 
 class MvauSettings(SeededSettings, frozen=True, kw_only=True):

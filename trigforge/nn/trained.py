@@ -124,14 +124,11 @@ class TrainedModel(NetworkKernel):
         x = self.host.example(self.fixed.encode(self._normal(rows, seed + 1))[0])
         return {"x": x.reshape(rows, *self.host.input_shape)}
 
-    def remarks(self, rows: NDArray[Any]) -> Review:
-        model, network = self.model, self.plan.source
-        real, fixed = [], []
-        for x in self.pieces(rows):
-            real.append(_leaving(model, model.network.evaluate(_entering(model, x))[model.network.output]))
-            fixed.append(self.host.decode(network.evaluate(self.host.encode(x)[0]).values[network.output]))
+    def assess(self, inputs: Arrays, codes: Ints) -> Review:
+        model, rows = self.model, input_rows(inputs, self.host.input_shape)
+        real = [_leaving(model, model.network.outputs(_entering(model, x))) for x in self.pieces(rows)]
         review = review_precision(
-            self.calibration, self.fixed, self.settings, np.concatenate(fixed), np.concatenate(real)
+            self.calibration, self.fixed, self.settings, self.host.decode(codes), np.concatenate(real)
         )
         if not self.calibrated:
             review.notes.append("With no --input, the formats were calibrated on seeded normal values.")

@@ -34,15 +34,24 @@ def channel_words(plan: StreamPlan, loaded: Loaded, channels: int) -> Ints:
 
 
 class StreamBench:
-    """`x` has a row for each channel. `loaded` holds each channel's weights, for any sets that differ."""
+    """`x` has a row for each channel. `loaded` holds each channel's weights, for any sets that differ.
 
-    def __init__(self, plan: StreamPlan, x: Ints, loaded: Loaded | None = None) -> None:
+    The golden model's values of the layer `keep` are kept.
+    """
+
+    def __init__(self, plan: StreamPlan, x: Ints, loaded: Loaded | None = None, keep: str | None = None) -> None:
         self.plan, self.channels, self.length = plan, len(x), x.shape[1] // plan.network.input.size
         self.instances = -(-len(x) // plan.channels)
         # The last instance's spare turns repeat the last channel.
         rows = np.minimum(np.arange(self.instances * plan.channels), len(x) - 1)
         self.x, self.loaded = x[rows], loaded_rows(loaded or {}, rows)
         self.saturated: Counter[str] = Counter()
+        self._keep, self._kept = keep, list[Ints]()
+
+    @property
+    def kept(self) -> Ints:
+        """A row for each channel, once the script has been played."""
+        return np.concatenate(self._kept)[: self.channels]
 
     def hits(self) -> dict[str, int]:
         own = {"channels with weights of their own": self.channels * bool(self.loaded)} if self.plan.sets else {}
@@ -63,11 +72,14 @@ class StreamBench:
         recurs = any(isinstance(layer.op, Previous) for layer in network.layers)
         batch = max(VALUES // each * recurs, 1) * plan.channels
         self.saturated.clear()
+        self._kept.clear()
         for start in range(0, len(self.x), batch):
             rows = slice(start, start + batch)
             loaded = loaded_rows(self.loaded, rows)
             golden = network.evaluate(self.x[rows], loaded)
             self.saturated.update(golden.saturated)
+            if self._keep:
+                self._kept.append(golden.values[self._keep])
             words = channel_words(plan, loaded, len(self.x[rows])) if plan.sets else None
             for first in range(0, len(self.x[rows]), plan.channels):
                 own = slice(first, first + plan.channels)

@@ -14,14 +14,16 @@ from trigforge.importers.streaming import read_stream
 from trigforge.kernel import Arrays
 from trigforge.lar.kernel import CalorimeterKernel, CalorimeterSettings
 from trigforge.lar.optimal_filter import TAPS, design_filter
+from trigforge.lar.scale import max_sample
 from trigforge.settings import Clock
 
 
 class _FilterSettings(CalorimeterSettings, frozen=True, kw_only=True):
     # When two neighbours are nearly equal, one bit decides which is the maximum. That is too rare for a search on
-    # calibration data to see, and large enough to matter, so the filter takes all that a multiplier has.
+    # calibration data to see, and large enough to matter, so the filter takes all that a multiplier has, and two
+    # bits more for the amplitudes, which are only compared.
     weight_bits: Bits | None = 18
-    internal_bits: Bits | None = 18
+    internal_bits: Bits | None = 20
     io_bits: Bits | None = 18
 
 
@@ -50,9 +52,8 @@ class _Shipped(CalorimeterKernel):
     file: ClassVar[str]
 
     def __init__(self, settings: CalorimeterSettings, inputs: Arrays | None) -> None:
-        super().__init__(
-            settings, inputs, read_stream(open_model(Path(__file__).parent / "weights" / self.file), self.file)
-        )
+        model = open_model(Path(__file__).parent / "weights" / self.file)
+        super().__init__(settings, inputs, read_stream(model, self.file), max_sample(model, self.file))
 
 
 class _RecurrentSettings(CalorimeterSettings, frozen=True, kw_only=True):

@@ -1,12 +1,13 @@
 """A network on calorimeter streams as a kernel."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, structs
 from numpy.typing import ArrayLike
 
 from trigforge.golden.errors import RefusedError
@@ -26,10 +27,13 @@ from trigforge.importers.real_models import open_model
 from trigforge.importers.streaming import read_stream
 from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
+from trigforge.lar import segments
 from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
-from trigforge.lar.pulses import MAX_PILEUP, Conditions, read_pulse, simulate
+from trigforge.lar.pulses import FULL_SCALE, MAX_PILEUP, Conditions, read_pulse, simulate
 from trigforge.lar.records import Record, check_size, default_arrays, read_record
 from trigforge.lar.review import review_physics, review_service
+from trigforge.lar.scale import SampleRange, max_sample
+from trigforge.lar.segments import Segments
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Clock, Count, Settings
 from trigforge.testbenches.nn.stream_bench import VALUES, StreamBench, channel_words
@@ -50,6 +54,10 @@ class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
     channels: Count | None = None
     weights: Literal["loadable", "constant"] = "loadable"
     winograd: bool = True
+    #: Whether a sliding ReLU RNN's first recurrent product is made from straight segments.
+    segments: bool = False
+    #: The largest sample to allow for, in GeV. By default 16, or less if the network is trained for less.
+    full_scale: Annotated[float, Meta(ge=1e-6, le=1e9)] | None = None
     latency_ns: Annotated[float, Meta(gt=0)] = 125.0
     #: These describe the simulated cells, which are the default workload and part of the calibration.
     crossings: Count = 300
@@ -69,29 +77,55 @@ class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
         return replace(conditions, pulse=read_pulse(Path(self.pulse), self.pulse_row)) if self.pulse else conditions
 
 
+def _cells(conditions: Conditions) -> Floats:
+    """The samples that calibrate, from a seed that no workload is likely to have."""
+    return simulate(conditions, crossings=TRIAL[0], channels=TRIAL[1], seed=1 << 30).samples
+
+
 class CalorimeterKernel(Kernel):
     """A subclass supplies the float network."""
 
     settings_type: ClassVar[type[Settings]] = CalorimeterSettings
 
-    def __init__(self, settings: CalorimeterSettings, inputs: Arrays | None, stream: RealStream) -> None:
+    def __init__(
+        self, settings: CalorimeterSettings, inputs: Arrays | None, stream: RealStream, trained: float = math.inf
+    ) -> None:
+        """`trained` is the largest sample, in GeV, that the network measures rightly."""
         self.settings, self.stream, self.loadable = settings, stream, settings.weights == "loadable"
-        # The simulated cells always count, so that small inputs do not get a circuit of their own.
-        records = [
-            Record(simulate(settings.conditions, crossings=TRIAL[0], channels=TRIAL[1], seed=1 << 30).samples, None, {})
-        ]
-        if inputs is not None:
-            records.append(self.record(inputs))
+        if settings.segments and not self.loadable:
+            raise RefusedError("segments saves multipliers, and with weights=constant there are none.")
+        self.segments = Segments.of(stream.network) if settings.segments else None
+        full_scale, conditions = settings.full_scale or min(FULL_SCALE, trained), settings.conditions
+        if full_scale > trained:
+            raise RefusedError(f"full_scale is {full_scale:g} GeV, and the network is trained for {trained:g} at most.")
+        self.conditions = replace(conditions, max_signal=conditions.max_signal * min(full_scale / FULL_SCALE, 1))
+        trial = _cells(self.conditions)
+        given = [] if inputs is None else [self._read(inputs)]
+        largest = max(float(np.abs(x).max()) for x in (trial, *(record.x for record in given)))
+        self.range = SampleRange.of(stream, full_scale, largest, trained)
+        for record in given:
+            self.range.check(record.x)
+        self.calibration = self._calibrate(trial, given)
+        formats = (segments.FORMATS if self.segments else {}) | settings.formats
+        # Up to this width, the sums of Winograd's inner product fit a multiplier of 18 bits.
+        self.fixed = self.calibration.choose(structs.replace(settings, formats=formats), most_bits=NARROW_PORT - 1)
+        if self.segments:
+            self.fixed = replace(self.fixed, network=segments.switched(self.fixed.network))
+        self.plan = plan_stream(self.fixed.network, settings.running_mhz, winograd=settings.winograd)
+
+    def _calibrate(self, trial: Floats, given: list[Record]) -> Calibration:
+        """Every layer gets room for the largest pulse that the input's format holds."""
+        loud = self.range.held(_cells(replace(self.conditions, max_signal=self.range.highest)))
         pieces = (
             (self._entering(record.x[:, rows]), loaded_rows(record.loaded, rows))
-            for record in records
+            for record in (Record(loud, None, {}), *given)
             for rows in self._pieces(record)
         )
-        ranges = measure_ranges(stream.network, pieces, loadable=self.loadable)
-        self.calibration = Calibration(stream.network, ranges, self._entering(records[0].x), loadable=self.loadable)
-        # Up to this width, the sums of Winograd's inner product fit a multiplier of 18 bits.
-        self.fixed = self.calibration.choose(settings, most_bits=NARROW_PORT - 1)
-        self.plan = plan_stream(self.fixed.network, settings.running_mhz, winograd=settings.winograd)
+        network = self.segments.network if self.segments else self.stream.network
+        ranges = measure_ranges(network, pieces, loadable=self.loadable)
+        # The input needs no headroom. At any width, the least format that reaches this far ends at `top`.
+        ranges = replace(ranges, values={**ranges.values, INPUT: 0.75 * self.range.top})
+        return Calibration(network, ranges, self._entering(trial), loadable=self.loadable)
 
     def circuit(self) -> StreamNetwork:
         return StreamNetwork(self.plan)
@@ -120,6 +154,8 @@ class CalorimeterKernel(Kernel):
         plan, stream, fixed = self.plan, self.stream, self.fixed
         steps = [
             f"Before: multiply each sample, in GeV, by x_gain, add x_offset, and quantise to {fixed.describe(INPUT)}",
+            f"Before: flag any sample outside {self.range.lowest:g} to {self.range.highest:g} GeV. The circuit cannot "
+            "tell, and the energies around it are wrong.",
             f"Send a sample on every cycle, from channels 0 to {plan.channels - 1} in turn. A gap ends the record.",
             f"After: read y as {fixed.describe(plan.network.output)}. TUSER is its channel, and it is the result for "
             f"the crossing {stream.lookahead} before the newest sample.",
@@ -131,8 +167,14 @@ class CalorimeterKernel(Kernel):
         steps.insert(0, "The weights are junk at power-up. The set-up writes give every channel the model's own.")
         return Hosting(steps, constants, SETTINGS, list(zip(targets.tolist(), words.tolist(), strict=True)))
 
+    def _read(self, inputs: Arrays) -> Record:
+        record = read_record(inputs, self.stream.network, self.settings.channels, loadable=self.loadable)
+        return replace(record, loaded=self.segments.loaded(record.loaded)) if self.segments else record
+
     def record(self, inputs: Arrays) -> Record:
-        return read_record(inputs, self.stream.network, self.settings.channels, loadable=self.loadable)
+        record = self._read(inputs)
+        self.range.check(record.x)
+        return record
 
     def _pieces(self, record: Record) -> Iterator[slice]:
         crossings, channels = record.x.shape
@@ -150,7 +192,11 @@ class CalorimeterKernel(Kernel):
 
     def encode(self, record: Record) -> tuple[Ints, Loaded, int]:
         """The codes of the samples and of each channel's weights, and how many samples lay outside their format."""
-        loaded = {name: self.fixed.scales[name].codes(*values) for name, values in record.loaded.items()}
+        loaded = {
+            name: self.fixed.scales[name].codes(*values)
+            for name, values in record.loaded.items()
+            if name in self.fixed.scales
+        }
         for layer in self.plan.network.layers:
             if isinstance(layer.op, Dense) and (room := layer.op.loadable) and room.name in loaded:
                 weights, bias = map(Format.covering, loaded[room.name])
@@ -161,12 +207,6 @@ class CalorimeterKernel(Kernel):
         codes, outside = self.fixed.encode(self._entering(record.x))
         return codes, loaded, outside
 
-    def golden(self, record: Record, name: str) -> Floats:
-        """The real values of a one-element tensor of the golden model."""
-        network, (codes, loaded, _) = self.plan.network, self.encode(record)
-        parts = [network.evaluate(codes[rows], loaded_rows(loaded, rows)).values[name] for rows in self._pieces(record)]
-        return self.aligned(self.fixed.decode(np.concatenate(parts), name))
-
     def in_floats(self, record: Record) -> Floats:
         real = self.stream.network
         rows = [
@@ -176,7 +216,13 @@ class CalorimeterKernel(Kernel):
         return self.aligned(np.concatenate(rows))
 
     def predict(self, inputs: Arrays) -> Arrays:
-        return {"y": self.golden(self.record(inputs), self.plan.network.output)[:: self.stream.stride]}
+        network, record = self.plan.network, self.record(inputs)
+        codes, loaded, _ = self.encode(record)
+        parts = [
+            network.evaluate(codes[rows], loaded_rows(loaded, rows)).values[network.output]
+            for rows in self._pieces(record)
+        ]
+        return {"y": self.aligned(self.fixed.decode(np.concatenate(parts)))[:: self.stream.stride]}
 
     def bench(self, inputs: Arrays) -> "_Bench":
         return _Bench(self, self.record(inputs))
@@ -187,9 +233,7 @@ class CalorimeterKernel(Kernel):
 
     def workload(self, seed: int) -> Arrays:
         check_size(self.settings.crossings, self._channels)
-        cells = simulate(
-            self.settings.conditions, crossings=self.settings.crossings, channels=self._channels, seed=seed
-        )
+        cells = simulate(self.conditions, crossings=self.settings.crossings, channels=self._channels, seed=seed)
         return {"x": cells.samples, "energy": cells.energy, **self._own_weights(seed, WEIGHT_SPREAD)}
 
     def _own_weights(self, seed: int, spread: float) -> Arrays:
@@ -199,7 +243,7 @@ class CalorimeterKernel(Kernel):
         }
 
     def _samples(self, codes: Ints) -> Floats:
-        return ((self.fixed.decode(codes, INPUT) - self.stream.input_offset) / self.stream.input_gain).T
+        return self.range.held((self.fixed.decode(codes, INPUT) - self.stream.input_offset) / self.stream.input_gain).T
 
     def corners(self) -> Mapping[str, Arrays]:
         ends, rng, shape = self.plan.network.input.format, np.random.default_rng(0), (self._channels, 40)
@@ -211,7 +255,11 @@ class CalorimeterKernel(Kernel):
             "one crossing": {"x": self._samples(lone[:, 3:4])},
             "both ends of the format": {"x": self._samples(rng.choice([ends.lo, ends.hi], shape))},
             "unrelated weights in each channel": noise | dict(self._own_weights(0, spread=2)),
-        } | ({"weights from all over their formats": self._any_weights(rng)} if self.loadable else {})
+        } | (
+            {"weights from all over their formats": self._any_weights(rng)}
+            if self.loadable and not self.segments
+            else {}
+        )
 
     def _any_weights(self, rng: np.random.Generator) -> Arrays:
         """A trained network leaves many bits idle. Some channels have smaller values, so that not all saturate."""
@@ -244,7 +292,8 @@ class CalorimeterKernel(Kernel):
 class _Bench(StreamBench):
     def __init__(self, kernel: CalorimeterKernel, record: Record) -> None:
         codes, loaded, self.outside = kernel.encode(record)
-        super().__init__(kernel.plan, codes, loaded)
+        self.tag = kernel.stream.tensors.get("tag")
+        super().__init__(kernel.plan, codes, loaded, keep=self.tag)
         self.kernel, self.record = kernel, record
         self.declared = Declared(latency=kernel.plan.latency, ii=1)
 
@@ -260,8 +309,8 @@ class _Bench(StreamBench):
             return review
         review += review_precision(kernel.calibration, kernel.fixed, settings, y, kernel.in_floats(record))
         if record.energy is not None:
-            tags = kernel.golden(record, stream.tensors["tag"]) if "tag" in stream.tensors else None
-            review += review_physics(record.x, y, tags, record.energy, settings.conditions)
+            tags = kernel.aligned(kernel.fixed.decode(self.kept, self.tag)) if self.tag else None
+            review += review_physics(record.x, y, tags, record.energy, kernel.conditions)
         return review
 
 
@@ -289,4 +338,4 @@ class StreamModel(CalorimeterKernel):
                 f"{path.name} seems to use {stream.lookahead} samples after the crossing that it measures, and "
                 f"{MAX_LOOKAHEAD} is the most that there is time for. Say which crossing it measures with lookahead=N."
             )
-        super().__init__(settings, inputs, stream)
+        super().__init__(settings, inputs, stream, max_sample(model, path.name))

@@ -17,6 +17,8 @@ CROSSING_NS = 25.0
 #: Bunch crossings in one turn of the LHC.
 ORBIT = 3564
 MAX_PILEUP = 200
+#: In GeV: the samples that every design's formats hold, and that every shipped network is trained on.
+FULL_SCALE = 16.0
 
 DRIFT_NS = 440.0
 SHAPING_NS = 19.0

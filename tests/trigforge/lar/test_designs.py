@@ -91,6 +91,23 @@ def test_constant_weights_need_no_multiplier(name):
     assert design.kernel.plan.multipliers == 0 and " * " not in design.verilog["trigforge_top.v"]
 
 
+def test_segments_bring_the_rnn_under_136_multipliers(cells):
+    design = trigforge.load("lar-rnn", segments=True)
+    assert design.verilog["trigforge_top.v"].count(" * ") == design.kernel.plan.multipliers == 132
+    # The float model that it is held to is the plain RNN, here with quite other weights in each channel.
+    inputs, rng = design.kernel.workload(0), np.random.default_rng(0)
+    for name in ("dense0.weights", "dense0.bias", "dense3.weights"):
+        inputs[name] = inputs[name] * rng.uniform(0.8, 1, inputs[name].shape)
+    result = trigforge.simulate(design, inputs)
+    assert result.passed and result.latency <= 35 and result.review.facts["source_model"]["within_budget"]
+
+
+@pytest.mark.parametrize("name", ["lar-of", "lar-cnn2", "lar-lstm-window"])
+def test_segments_are_refused_for_other_networks(name):
+    with pytest.raises(trigforge.RefusedError, match="ReLU RNN on a sliding window"):
+        trigforge.load(name, segments=True)
+
+
 def test_an_lstm_that_cannot_close_is_refused():
     with pytest.raises(trigforge.RefusedError, match=r"cannot close within one bunch crossing at 320 MHz.* 560"):
         trigforge.load("lar-lstm", clock_mhz=320)

@@ -21,7 +21,7 @@ from trigforge.fuzz.rounds import Fuzzer
 from trigforge.fuzz.saved import read_failure
 
 #: In the union-find's memory of parents, what forwards one union's write to the read of the next.
-FORWARD = r"write_node == node3(?=\)\) \?)"
+FORWARD = r"write_address == choosing1(?=\)\) \?)"
 RATES = {
     "mvau": "",
     "mlp": "",

@@ -96,6 +96,11 @@ def product_count(a: Format, b: Format) -> int:
     return len(_cuts(a, port_a)) * len(_cuts(b, port_b))
 
 
+def _factor(operand: Operand, other: Operand) -> Operand:
+    """Beside an unsigned value, a negative constant would reach Yosys at the product's width and take two DSPs."""
+    return abs(operand) if isinstance(operand, int) and not format_of(other).signed else operand
+
+
 def products(p: Pipeline, name: str, a: Operand, b: Operand) -> list[Addend]:
     """Addends that make up `a * b`. Each takes one DSP."""
 
@@ -113,9 +118,10 @@ def products(p: Pipeline, name: str, a: Operand, b: Operand) -> list[Addend]:
     addends, rights = [], list(pieces(b, port_b))
     for cut_a, left in pieces(a, port_a):
         for cut_b, right in rights:
-            product = p.op(name, MULTIPLIER, format_of(left) * format_of(right), mul, left, right, luts=0)
-            p.parts += multiplier(format_of(left).width, format_of(right).width)
-            addends.append(Addend(shifted(p, f"{name}_placed", product, cut_a + cut_b)))
+            x, y = _factor(left, right), _factor(right, left)
+            product = p.op(name, MULTIPLIER, format_of(x) * format_of(y), mul, x, y, luts=0)
+            p.parts += multiplier(format_of(x).width, format_of(y).width)
+            addends.append(Addend(shifted(p, f"{name}_placed", product, cut_a + cut_b), (x, y) != (left, right)))
     return addends
 
 

@@ -8,16 +8,14 @@ from trigforge.hdl_gen.tracking.bucket_directory import QUERIES_IN_FLIGHT
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
 from trigforge.hdl_gen.tracking.components_labels import IN_FLIGHT
 from trigforge.hdl_gen.tracking.components_plan import RING, ComponentsPlan
+from trigforge.hdl_gen.tracking.deep_ram import bank_depths, deep_ram
 from trigforge.hdl_gen.tracking.radius_edges import QUEUE_DEPTH
 from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
 from trigforge.hdl_gen.vectors import beats_for
 
-#: A very deep memory is built in parts of this many words.
-_PART = 1 << 15
-
 
 def _in_parts(width: int, depth: int) -> Resources:
-    parts = [ram(width, min(_PART, depth - start)) for start in range(0, depth, _PART)]
+    parts = [ram(width, words) for words in bank_depths(depth)]
     return sum(parts, mux(width, len(parts)) + Resources(ff=width * len(parts)))
 
 
@@ -53,4 +51,5 @@ def components_resources(plan: ComponentsPlan) -> Resources:
     cut = Resources(lut=score + 6 * node, ff=score + 5 * node) * plan.lanes
     labeller = Resources(lut=3 * node, ff=2 * node) * plan.label_lanes + fifo(2 * node, IN_FLIGHT) * 2
     ring = Resources(lut=8 * node, ff=10 * node) * RING
-    return _in_parts(node, capacity) + linked + cut + fifo(plan.kept_edge.size, plan.queue) + labeller + ring
+    memories = deep_ram(node, capacity, forward=True) + linked + fifo(plan.kept_edge.size, plan.queue)
+    return memories + cut + labeller + ring

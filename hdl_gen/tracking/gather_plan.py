@@ -17,7 +17,7 @@ from trigforge.hdl_gen.costs import LUT, RAM_READ
 from trigforge.hdl_gen.memories import Ram, shape_of
 from trigforge.hdl_gen.pipeline import Pipeline, Term
 from trigforge.hdl_gen.resources import Resources, mux, ram
-from trigforge.hdl_gen.tracking.union_find_memory import BANK_BITS
+from trigforge.hdl_gen.tracking.deep_ram import BANK_BITS, bank_depths, index_bits
 from trigforge.hdl_gen.vectors import beats_for
 
 Lanes = Literal[1, 2, 4, 8, 16, 32]
@@ -115,7 +115,7 @@ class Store(Part):
 
     @property
     def _row_bits(self) -> int:
-        return max((self.rows - 1).bit_length(), 1)
+        return index_bits(self.rows)
 
     @property
     def _lane_bits(self) -> int:
@@ -148,8 +148,8 @@ class Store(Part):
     def _blocks(self, p: Pipeline, bank: int, given: Terms) -> list[Term]:
         """What each of a bank's RAMs reads. One RAM is no deeper than a cycle can choose between."""
         (row,), (word,), found = given["write_row"], given["write_data"], []
-        for block, first in enumerate(range(0, self.rows, 1 << BANK_BITS)):
-            name, depth, read = f"bank{bank}_block{block}", min(self.rows - first, 1 << BANK_BITS), None
+        for block, depth in enumerate(bank_depths(self.rows)):
+            name, read = f"bank{bank}_block{block}", None
             p.parts += ram(word.format.width, depth, block=self.block_ram)
             if p.m is not None:
                 p.m.submodules[name] = memory = Ram(word.format.width, depth, block=self.block_ram)
@@ -208,7 +208,7 @@ class Numbering:
 
     @property
     def row_bits(self) -> int:
-        return max((self.rows - 1).bit_length(), 1)
+        return index_bits(self.rows)
 
     @property
     def index_bits(self) -> int:

@@ -11,8 +11,8 @@ from trigforge.hdl_gen.resources import Resources, delay_line, fifo, mux, ram
 from trigforge.hdl_gen.streams import Fifo, Fork, Level, Outlet, moves
 from trigforge.hdl_gen.tracking.bucket_directory import QUERIES_IN_FLIGHT
 from trigforge.hdl_gen.tracking.bucket_sorter import WINDOW_DELAY, BucketSorter
+from trigforge.hdl_gen.tracking.deep_ram import deep_ram
 from trigforge.hdl_gen.tracking.estimates import sorter_resources
-from trigforge.hdl_gen.tracking.linked_lists import deep_ram
 from trigforge.hdl_gen.tracking.module_map_lanes import HIT, JOBS, ConnectionSweep, cut_terms, job_layout, passes
 from trigforge.hdl_gen.tracking.module_map_plan import BUDGET, ModuleMapPlan
 from trigforge.hdl_gen.tracking.module_map_table import IN_FLIGHT, ConnectionTable

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.streams import Outlet, moves
-from trigforge.hdl_gen.tracking.linked_lists import LATENCY, DeepRam
+from trigforge.hdl_gen.tracking.deep_ram import LATENCY, DeepRam
 from trigforge.hdl_gen.tracking.module_map_plan import ModuleMapPlan
 
 IN_FLIGHT = 8

@@ -6,7 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.tracking.overlaps import Status
 from trigforge.hdl_gen.streams import Fifo, Register, moves
-from trigforge.hdl_gen.tracking.linked_lists import LATENCY, DeepRam, LinkedLists, beside_read
+from trigforge.hdl_gen.tracking.deep_ram import LATENCY, DeepRam, beside_read
+from trigforge.hdl_gen.tracking.linked_lists import LinkedLists
 from trigforge.hdl_gen.tracking.overlaps_plan import OverlapsPlan
 
 

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.memories import Ram
-from trigforge.hdl_gen.tracking.linked_lists import DeepRam, beside_read
+from trigforge.hdl_gen.tracking.deep_ram import DeepRam, beside_read
 from trigforge.hdl_gen.tracking.overlaps_plan import OverlapsPlan
 
 

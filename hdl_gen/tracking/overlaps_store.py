@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from trigforge.golden.tracking.overlaps import Status
 from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.streams import Outlet, Register, moves
-from trigforge.hdl_gen.tracking.linked_lists import DeepRam, beside_read
+from trigforge.hdl_gen.tracking.deep_ram import DeepRam, beside_read
 from trigforge.hdl_gen.tracking.overlaps_plan import READ_AHEAD, OverlapsPlan
 
 

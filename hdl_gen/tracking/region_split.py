@@ -9,9 +9,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.golden.formats import Format
-from trigforge.golden.tracking.polar import PHI, TURN, R
+from trigforge.golden.tracking.polar import PHI, TURN
 from trigforge.golden.tracking.region_split import SLOPE_BITS, SWAY_SHIFT, RegionGrid
-from trigforge.hdl_gen.arithmetic import Addend, add, delayed, total, wire
+from trigforge.hdl_gen.arithmetic import Addend, add, delayed, products, total, wire
 from trigforge.hdl_gen.costs import ADDER, LUT, MULTIPLIER, RAM_READ, path_budget
 from trigforge.hdl_gen.memories import LUT_WORDS, read_rom, shape_of
 from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term
@@ -84,13 +84,7 @@ def _lines_passed(p: Pipeline, name: str, slopes: tuple[int, ...], r: Term, heig
         tried = list(slopes[stride // 2 - 1 :: stride])
         rows = tried + tried[-1:] * ((1 << step) - len(tried))
         slope = _looked_up(p, f"{name}_slopes{step}", rows, found) if len(set(rows)) > 1 else rows[0]
-        if isinstance(slope, int) and slope < 0:
-            # A negative constant reaches Yosys at the product's whole width, and would take two DSPs.
-            fall = p.op(f"{name}_fall{step}", MULTIPLIER, Format(-slope, -slope) * R, mul, -slope, r, luts=0)
-            line = total(p, f"{name}_line{step}", [Addend(fall, negative=True)])
-        else:
-            line = p.op(f"{name}_line{step}", MULTIPLIER, Format(min(rows), max(rows)) * R, mul, slope, r, luts=0)
-        p.parts += Resources(dsp=1, multipliers=int(isinstance(slope, Term)))
+        line = total(p, f"{name}_line{step}", products(p, f"{name}_product{step}", slope, r))
         result = Format(0, (2 << step) - 1)
         found = p.op(
             f"{name}{step}", 2 * ADDER + LUT, result, partial(append, len(tried)), found, line, height, luts=32

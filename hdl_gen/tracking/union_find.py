@@ -7,7 +7,11 @@ from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.tracking.components_plan import RING, ComponentsPlan
-from trigforge.hdl_gen.tracking.union_find_memory import BITS_LATENCY, PARENT_LATENCY, LinkedBits, Parents
+from trigforge.hdl_gen.tracking.deep_ram import LATENCY, DeepRam
+from trigforge.hdl_gen.tracking.linked_bits import BITS_LATENCY, LinkedBits
+
+#: The stage of the ring that has a node's parent: a cycle after its bit, which decides what is written.
+PARENT_LATENCY = BITS_LATENCY + 1
 
 
 class Task(enum.Enum, shape=2):  # type: ignore[call-arg]
@@ -77,7 +81,7 @@ class UnionFind(wiring.Component):
         m = Module()
         plan, jobs, scans, labels = self.plan, self.port.jobs, self.port.scans, self.port.labels
         m.submodules.bits = bits = LinkedBits(plan)
-        m.submodules.parents = parents = Parents(plan)
+        m.submodules.parents = parents = DeepRam(plan.index_bits, plan.spec.capacity, forward=True)
 
         walk = data.StructLayout(
             {**job_layout(plan).members, "high_from": plan.index_bits, "low_from": plan.index_bits}
@@ -85,7 +89,7 @@ class UnionFind(wiring.Component):
         ring = [Signal(walk, name=f"stage{stage}", reset_less=True) for stage in range(RING)]
         valid = Signal(RING)
         reading, testing, writing, leaving = ring[0], ring[BITS_LATENCY], ring[PARENT_LATENCY], ring[-1]
-        assert RING == PARENT_LATENCY + 2 == BITS_LATENCY + 3
+        assert RING == PARENT_LATENCY + 2
         m.d.sync += [later.eq(earlier) for earlier, later in pairwise(ring)]
         m.d.comb += [
             self.idle.eq(~valid.any()),
@@ -93,7 +97,7 @@ class UnionFind(wiring.Component):
             bits.node.eq(reading.high),
             # After a step of MERGE its node has a parent either way, so the bit is set before it is known.
             bits.set.eq(valid[0] & (reading.task == Task.MERGE)),
-            parents.node.eq(reading.high),
+            parents.read_address.eq(ring[PARENT_LATENCY - LATENCY].high),
         ]
 
         linked = Signal(reset_less=True)
@@ -101,17 +105,17 @@ class UnionFind(wiring.Component):
         m.d.sync += [
             linked.eq(bits.linked),
             target.eq(Mux(bits.linked, testing.high_from, testing.high)),
-            parents.write.eq(valid[BITS_LATENCY] & (bits.linked | (testing.task == Task.MERGE))),
+            parents.write_enable.eq(valid[BITS_LATENCY] & (bits.linked | (testing.task == Task.MERGE))),
             scans.valid.eq(valid[BITS_LATENCY] & (testing.task == Task.SCAN)),
             scans.p.linked.eq(bits.group),
             labels.valid.eq(valid[BITS_LATENCY] & (testing.task == Task.RESOLVE)),
         ]
 
         present, merging = valid[PARENT_LATENCY], writing.task == Task.MERGE
-        upper = Mux(linked, parents.parent, writing.high)
+        upper = Mux(linked, parents.read_data, writing.high)
         m.d.comb += [
-            parents.write_node.eq(target),
-            parents.write_parent.eq(Mux(linked, parents.parent, writing.low)),
+            parents.write_address.eq(target),
+            parents.write_data.eq(Mux(linked, parents.read_data, writing.low)),
             labels.p.label.eq(upper),
         ]
         for answer in (scans, labels):
@@ -120,10 +124,10 @@ class UnionFind(wiring.Component):
         above = Signal(plan.index_bits, reset_less=True)
         swap = Signal(reset_less=True)
         again = Signal()
-        apart = linked & (parents.parent != writing.low)
+        apart = linked & (parents.read_data != writing.low)
         m.d.sync += [
             above.eq(upper),
-            swap.eq(merging & (parents.parent < writing.low)),
+            swap.eq(merging & (parents.read_data < writing.low)),
             again.eq(present & Mux(merging, apart, writing.task == Task.LABEL)),
             valid.eq(Cat(again | jobs.valid, valid[:-1])),
         ]

@@ -5,7 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.streams import Fifo, Outlet, moves
-from trigforge.hdl_gen.tracking.linked_lists import DeepRam, LinkedLists, beside_read
+from trigforge.hdl_gen.tracking.deep_ram import DeepRam, beside_read
+from trigforge.hdl_gen.tracking.linked_lists import LinkedLists
 from trigforge.hdl_gen.tracking.walkthrough_intake import entries
 from trigforge.hdl_gen.tracking.walkthrough_plan import FAINT, NONE, SCAN_DEPTH, START_DEPTH, WEAK, WalkthroughPlan
 

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.streams import Register, moves
-from trigforge.hdl_gen.tracking.linked_lists import LATENCY
+from trigforge.hdl_gen.tracking.deep_ram import LATENCY
 from trigforge.hdl_gen.tracking.walkthrough_plan import FAINT, STRONG, WEAK, WalkthroughPlan
 
 #: The cycles after an event's last edge by which every memory has taken it in.

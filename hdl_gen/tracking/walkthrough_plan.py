@@ -7,7 +7,8 @@ from amaranth.lib import data
 from trigforge.golden.tracking.walkthrough import FEWEST_HITS, THRESHOLDS, Status, WalkthroughSpec
 from trigforge.hdl_gen.registers import Setting
 from trigforge.hdl_gen.resources import Resources, fifo, ram
-from trigforge.hdl_gen.tracking.linked_lists import deep_ram, index_bits, linked_lists, list_cell
+from trigforge.hdl_gen.tracking.deep_ram import deep_ram, index_bits
+from trigforge.hdl_gen.tracking.linked_lists import linked_lists, list_cell
 from trigforge.hdl_gen.tracking.track_lists import track_beat
 
 #: The grades of an edge: there is none, or its score is above `cut`, `follow` or `branch`.

@@ -8,7 +8,7 @@ from trigforge.golden.tracking.walkthrough import Status
 from trigforge.hdl_gen.arithmetic import delayed
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.streams import Register
-from trigforge.hdl_gen.tracking.linked_lists import DeepRam, beside_read
+from trigforge.hdl_gen.tracking.deep_ram import DeepRam, beside_read
 from trigforge.hdl_gen.tracking.walkthrough_graph import successor_reads
 from trigforge.hdl_gen.tracking.walkthrough_intake import entries
 from trigforge.hdl_gen.tracking.walkthrough_plan import FAINT, NONE, STRONG, WalkthroughPlan

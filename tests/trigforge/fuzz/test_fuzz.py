@@ -67,7 +67,7 @@ def planted(name, pattern, replacement):
 
 
 def test_a_missing_forward_between_two_unions_is_found_shrunk_and_replayed_on_both_engines():
-    arguments = planted("components", r"write_node == node3(?=\)\) \?)", "1'h0")
+    arguments = planted("components", r"write_address == choosing1(?=\)\) \?)", "1'h0")
     said = run(f"fuzz {arguments} --minutes 1 --seed 0 --jobs 1 --no-coverage", status=1)
     (file,) = Path("build/failures").iterdir()
     saved = read_failure(file)

@@ -1,18 +1,14 @@
-"""The two memories of the union-find: which nodes have a parent, and who that parent is."""
+"""The union-find's memory of which nodes have a parent."""
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from trigforge.hdl_gen.memories import Ram
 from trigforge.hdl_gen.tracking.components_plan import ComponentsPlan
 
-#: The cycles from a node to what each memory says about it.
-BITS_LATENCY, PARENT_LATENCY = 3, 4
-#: The address bits of a bank of parents: eight of the deepest RAM blocks, between which a cycle can choose.
-BANK_BITS = 15
-#: The RAM's own cycle, and one for that choice.
-_BANK_LATENCY = 2
+#: The cycles from a node to its bit.
+BITS_LATENCY = 3
 
 
 def _one_hot(index: Value, enable: Value | int = 1) -> Value:
@@ -83,48 +79,4 @@ class LinkedBits(wiring.Component):
         lane = Signal(plan.lane_bits, reset_less=True)
         m.d.sync += [self.group.eq(before.word_select(place[plan.lane_bits :], plan.label_lanes)), lane.eq(place)]
         m.d.comb += self.linked.eq(self.group.bit_select(lane, 1))
-        return m
-
-
-class Parents(wiring.Component):
-    """A parent for each node, read at II 1. That of a node that was never written is junk.
-
-    `parent` follows `node` by `PARENT_LATENCY` cycles, and takes in every write up to the cycle before it appears. So
-    reading a word and writing it on that cycle is atomic.
-    """
-
-    def __init__(self, plan: ComponentsPlan) -> None:
-        self.capacity = plan.spec.capacity
-        node = plan.index_bits
-        super().__init__(
-            {"node": In(node), "parent": Out(node), "write": In(1), "write_node": In(node), "write_parent": In(node)}
-        )
-
-    def elaborate(self, platform: None) -> Module:
-        m = Module()
-        words = []
-        for bank, first in enumerate(range(0, self.capacity, 1 << BANK_BITS)):
-            m.submodules[f"bank{bank}"] = ram = Ram(len(self.parent), min(self.capacity - first, 1 << BANK_BITS))
-            m.d.comb += [
-                ram.read_address.eq(self.node),
-                ram.write_enable.eq(self.write & (self.write_node[BANK_BITS:] == bank)),
-                ram.write_address.eq(self.write_node),
-                ram.write_data.eq(self.write_parent),
-            ]
-            words.append(Signal.like(self.parent, name=f"word{bank}", reset_less=True))
-            m.d.sync += words[-1].eq(ram.read_data)
-
-        # A read meets one write in each stage. What it has missed follows it beside the RAM, and the latest wins.
-        node, missed, newest = self.node, Const(0), self.write_parent
-        for stage in range(1, PARENT_LATENCY + 1):
-            hit = self.write & (self.write_node == node)
-            if stage == _BANK_LATENCY + 1:
-                missed, newest = Const(1), Mux(missed, newest, Array(words)[node[BANK_BITS:]])
-            following = (node, missed | hit, Mux(hit, self.write_parent, newest))
-            node, missed, newest = (
-                Signal(len(value), name=f"{name}{stage}", reset_less=True)
-                for name, value in zip(("node", "missed", "newest"), following, strict=True)
-            )
-            m.d.sync += Cat(node, missed, newest).eq(Cat(following))
-        m.d.comb += self.parent.eq(newest)
         return m

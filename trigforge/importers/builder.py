@@ -17,6 +17,7 @@ from trigforge.golden.rounding import Rounding
 from trigforge.importers.folding import fold
 from trigforge.importers.formulas import Formula
 from trigforge.importers.rationals import Rationals, common_unit, integer_rows, rationals, rounded, whole
+from trigforge.importers.resampling import Copy
 from trigforge.importers.staircases import as_table, as_thresholds, one_way, staircase
 from trigforge.importers.tensors import Bent, Floats, Pending, Tensor
 
@@ -29,6 +30,10 @@ MAX_OUTPUT_BITS = 48
 #: The most elements at one position. Each is worked on as a few exact fractions.
 MAX_ELEMENTS = 1 << 16
 _KINDS: dict[type, str] = {Dense: "dense", Window: "window", Window2D: "window", Reduce: "pool", Concat: "concat"}
+
+
+class UnquantisedError(RefusedError):
+    """A value has no quantiser, and cannot be held exactly."""
 
 
 class Builder:
@@ -72,6 +77,16 @@ class Builder:
         """Adds a window on the integers behind `tensor`."""
         return self._layer(Pending((self._named(tensor, origin),), window, origin), None, origin)
 
+    def blended(self, tensor: Tensor, copies: Sequence[Copy], total: int, origin: str) -> str:
+        """Adds the sum of `copies` of the integers behind `tensor`. At each position their gains add up to `total`."""
+        source, vector, terms = self._named(tensor, origin), self.vector(tensor), []
+        for window, gains in copies:
+            name = self._layer(Pending((source,), window, origin), None, origin)
+            terms.append(self._layer(Pending((name,), gains, origin), None, origin) if gains else name)
+        ones = np.ones(vector.size, int)
+        step = Scale(ones, 0 * ones, 0, vector.format * Format(total, total))
+        return self._layer(Pending(tuple(terms), Sum((1,) * len(terms)), origin), step, origin)
+
     def flattened(self, tensor: Tensor, origin: str) -> Tensor:
         """`tensor` with a plain vector behind it."""
         if tensor.index.size > MAX_ELEMENTS:
@@ -79,7 +94,7 @@ class Builder:
         if (length := self.vector(tensor).length or 1) == 1:
             return tensor
         if isinstance(tensor.source, Bent):
-            raise RefusedError("it mixes the positions of a function that has no quantiser. Add a Quant")
+            raise UnquantisedError("it mixes the positions of a function that has no quantiser. Add a Quant")
         return replace(tensor, source=self.moved(tensor, Window(tuple(range(length)), 1), origin))
 
     def _channels(self, tensor: Tensor, origin: str) -> tuple[Tensor, Tensor]:
@@ -123,7 +138,7 @@ class Builder:
         tensor, flat = self._channels(tensor, origin)
         if isinstance(tensor.source, Bent):
             if target is None:
-                raise RefusedError("its input is a function with no quantiser. Add a Quant")
+                raise UnquantisedError("its input is a function with no quantiser. Add a Quant")
             name = self._curve(flat, target, mode, origin)
             return replace(Tensor.of(name, tensor.shape, float(target.magnitude)), index=tensor.index)
         sums = self._format(tensor)
@@ -144,7 +159,7 @@ class Builder:
     def _unclipped(self, tensor: Tensor, origin: str, most_bits: int) -> Tensor | None:
         """`tensor` as an affine function of a layer's output, or None if that would take too many bits."""
         if isinstance(tensor.source, Bent):
-            raise RefusedError(f"its input is a function with no quantiser: {tensor.source.formula}. Add a Quant")
+            raise UnquantisedError(f"its input is a function with no quantiser: {tensor.source.formula}. Add a Quant")
         least, greatest = tensor.reach(self._format(tensor))
         if (tensor.low <= least).all() and (tensor.high >= greatest).all():
             return self._placed(tensor, origin)
@@ -179,7 +194,7 @@ class Builder:
         """`tensor` as an affine function of a layer's output."""
         operand = self._unclipped(tensor, origin, MAX_EXACT_BITS)
         if operand is None:
-            raise RefusedError(
+            raise UnquantisedError(
                 "its input is an activation with no quantiser, and too fine to hold exactly. Add a Quant"
             )
         return operand
@@ -204,7 +219,9 @@ class Builder:
         if (flat.gain != unit).any():
             gains = rounded(flat.gain / unit, Rounding.FLOOR)
             if Format.covering(gains).width > MAX_EXACT_BITS:
-                raise RefusedError("its inputs have scales with no common grid. Add a Quant with one scale before it")
+                raise UnquantisedError(
+                    "its inputs have scales with no common grid. Add a Quant with one scale before it"
+                )
             codes = exact(codes.astype(object) * gains)
         pending = Pending((x.source,), Dense(codes, np.zeros(len(codes), np.int8)), origin)
         shape = (*tensor.shape[:-1], len(codes))
@@ -245,7 +262,7 @@ class Builder:
             # The ratio of the scales differs between channels, so each channel of both goes onto a grid of its own.
             units, ratio = np.frompyfunc(lambda *gains: common_unit(gains), 2, 1)(a.gain, b.gain), Fraction(1)
             if Format.covering(a.gain / units, b.gain / units).width > MAX_EXACT_BITS:
-                raise RefusedError("it adds tensors whose scales have no common grid. Add a Quant before it")
+                raise UnquantisedError("it adds tensors whose scales have no common grid. Add a Quant before it")
             regridded = (self.on_grid(x.affine(1, -x.offset), units, origin).affine(1, x.offset) for x in (a, b))
             a, b = self._alike(list(regridded), origin)
         assert isinstance(a.source, str) and isinstance(b.source, str)

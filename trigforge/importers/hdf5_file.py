@@ -80,7 +80,7 @@ def _items(data: bytes, limit: int) -> dict[str, Item]:
         items[str(_text(name)).replace("\\", "/")] = item
         # A virtual data set opens its sources even to tell its size, so that is asked for last.
         stored = isinstance(found, h5py.Dataset) and not (found.external or found.is_virtual)
-        if not stored or found.dtype.kind != "f" or not found.size:
+        if not stored or found.dtype.kind not in ("f" if found.shape else "fi") or not found.size:
             item.objection = "must be an array of floats that is stored in that file"
         elif found.chunks:  # HDF5 would load a plug-in for a filter that it does not know.
             item.objection = "is compressed or in chunks. Give the file as Keras saved it"

@@ -43,13 +43,17 @@ GLOBAL_POOLS = _both("GlobalMaxPooling{}", "GlobalAveragePooling{}")
 PADS, CROPS, UPSAMPLINGS = map(_both, ("ZeroPadding{}", "Cropping{}", "UpSampling{}"))
 #: These do something only in training.
 NOISES = ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise", *_both("SpatialDropout{}"))
+#: So do these, whatever their options.
+AUGMENTATIONS = tuple(f"Random{kind}" for kind in ("Brightness", "Contrast", "Flip", "Rotation", "Translation", "Zoom"))
+RECURRENT = ("SimpleRNN", "GRU", "LSTM")
+MODELS = ("Sequential", "Functional", "Model")
 MAX_LAYERS = 2048
 
 _CELL = "units use_bias activation return_sequences dropout recurrent_dropout unroll implementation"
 _CONVOLUTION = "kernel_size strides padding dilation_rate use_bias activation"
 #: Each layer that is read, with the options that may have any value.
 LAYERS = {
-    **dict.fromkeys(("Add", "Subtract", "Multiply", "Average", "Flatten", "Identity"), ""),
+    **dict.fromkeys(("Add", "Subtract", "Multiply", "Average", "Flatten", "Identity", *AUGMENTATIONS), ""),
     **dict.fromkeys(CONVOLUTIONS, f"{_CONVOLUTION} filters groups"),
     **dict.fromkeys(_both("Conv{}Transpose"), f"{_CONVOLUTION} filters groups output_padding"),
     **dict.fromkeys(_both("DepthwiseConv{}"), f"{_CONVOLUTION} depth_multiplier groups"),
@@ -69,6 +73,7 @@ LAYERS = {
     "InputLayer": "optional",
     "LSTM": f"{_CELL} recurrent_activation unit_forget_bias",
     "LeakyReLU": "alpha negative_slope",
+    "Normalization": "axis mean variance",
     "Permute": "dims",
     "PReLU": "shared_axes",
     "ReLU": "max_value negative_slope threshold",
@@ -81,7 +86,7 @@ _HARMLESS = ("name", "trainable", "seed", "batch_shape", "batch_input_shape", "z
 _TRAINING = ("_initializer", "_regularizer", "_constraint")
 #: These ask for something that is not read, unless they are false, zero or null.
 _SWITCHES = "sparse ragged return_state go_backwards stateful time_major renorm lora_rank"
-_SWITCHES += " quantization_config"
+_SWITCHES += " quantization_config invert"
 #: A layer that can have one of these must have it.
 _REQUIRED = "units filters kernel_size strides dilation_rate padding cropping target_shape epsilon recurrent_activation"
 _REQUIRED += " pool_size size dims"
@@ -105,7 +110,7 @@ _TYPES: dict[str, tuple[Any, ...]] = {
     "axis": (_Whole, list[_Whole]),
     "cropping": (_Margin, _Margins, tuple[_Margins, _Margins]),
     "dims": (list[_Size],),
-    "interpolation": (Literal["nearest"],),
+    "interpolation": (Literal["nearest", "bilinear"],),
     "output_padding": (_Margin, tuple[_Margin], _Margins, None),
     "epsilon": (_Real,),
     "max_value": (_Real, None),
@@ -141,6 +146,14 @@ class KerasLayer:
     options: Mapping[str, Any]
     saved_kind: str
     inputs: tuple[str, ...]
+    #: The saved kind and the name of each model that it is nested in, and then its own.
+    path: tuple[tuple[str, str], ...]
+
+    @property
+    def has_weights(self) -> bool:
+        if self.kind == "Normalization":
+            return self.options.get("mean") is None
+        return self.kind in ("Dense", *CONVOLUTIONS, "PReLU", "BatchNormalization", *RECURRENT)
 
 
 @dataclass(frozen=True)
@@ -155,56 +168,82 @@ class Architecture:
 
 
 def read_architecture(model: Any, name: str) -> Architecture:
-    if not isinstance(model, dict) or model.get("class_name") not in ("Sequential", "Functional", "Model"):
+    if not isinstance(model, dict) or model.get("class_name") not in MODELS:
         kind = model.get("class_name") if isinstance(model, dict) else None
         raise RefusedError(
             f"{name} does not describe a Sequential or Functional Keras model: its class is {kind!r:.80}."
         )
-    config: Any = {"layers": model["config"]} if isinstance(model.get("config"), list) else model.get("config")
-    # The result would lack the keys that the types leave out, so only its errors are used.
-    msgspec.convert(config, _Config)
-    sequential, saved = model["class_name"] == "Sequential", config["layers"]
-    inputs = [each for each in saved if each["class_name"] == "InputLayer"]
-    # A Sequential model need not have an InputLayer, and then its first layer states the shape.
-    layers, unread, last = [], [], inputs[0]["config"]["name"] if inputs else "/input"
-    for each in saved:
-        kind, own, called = each["class_name"], each["config"], each["config"]["name"]
-        inner = own.get("layer") if kind == "TimeDistributed" else each
-        if not _is(inner, _Saved):
-            raise ValueError(f"{kind} {called!r} has no whole layer inside it")
-        sources = [last] if sequential else _sources(each.get("inbound_nodes", []))
-        if objection := _objection(each, inner, sources):
-            unread.append(f"{kind} {called!r}{objection.rstrip()}")
-        elif kind != "InputLayer":
-            layers.append(KerasLayer(called, inner["class_name"], inner["config"], kind, tuple(sources or ())))
-        last = called
+    config, layers, unread = _config(model), list[KerasLayer](), list[str]()
+    inputs, outputs = _read_layers(model, (), layers, unread)
     if unread:
         raise RefusedError(
             f"{name} has layers that are not supported: {', '.join(unread)}. "
             f"The supported layers are {', '.join(sorted(LAYERS))} and TimeDistributed(Dense)."
         )
-    outputs = [last] if sequential else _sources([[config.get("output_layers")]]) or []
     if inputs[1:] or len(outputs) != 1 or not layers:
         raise RefusedError(f"{name} must have one input, one output and at least one layer between them.")
-    first = (inputs or saved)[0]["config"]
+    # A Sequential model need not have an InputLayer, and then its first layer states the shape.
+    saved = config["layers"]
+    first = next((each for each in saved if each["class_name"] == "InputLayer"), saved[0])["config"]
     shape = first.get("batch_shape") or first.get("batch_input_shape") or config.get("build_input_shape")
     if not (shape and _is(shape, _Shape)):
         raise RefusedError(f"{name} does not state the shape of its input: build the model before saving it.")
     # Not every kind of file states its version, but only Keras 3 spells the shape in this way.
     version = 3 if "batch_shape" in first else 2
-    return Architecture(tuple(layers), first["name"] if inputs else "/input", tuple(shape[1:]), outputs[0], version)
+    return Architecture(tuple(layers), inputs[0], tuple(shape[1:]), outputs[0], version)
+
+
+def _config(model: Mapping[str, Any]) -> Any:
+    config = {"layers": model["config"]} if isinstance(model.get("config"), list) else model.get("config")
+    # The result would lack the keys that the types leave out, so only its errors are used.
+    msgspec.convert(config, _Config)
+    return config
+
+
+def _read_layers(
+    model: Mapping[str, Any], within: tuple[tuple[str, str], ...], layers: list[KerasLayer], unread: list[str]
+) -> tuple[list[str], list[str]]:
+    """Adds to `layers` and `unread`, and gives the model's inputs and outputs. Nested layers are named as paths."""
+    config, sequential = _config(model), model["class_name"] == "Sequential"
+    scope = "".join(f"{name}/" for _, name in within)
+    inputs = [each["config"]["name"] for each in config["layers"] if each["class_name"] == "InputLayer"] or ["/input"]
+    last = inputs[0]
+    for each in config["layers"]:
+        kind, own, called = each["class_name"], each["config"], each["config"]["name"]
+        inner, path = own.get("layer") if kind == "TimeDistributed" else each, (*within, (kind, called))
+        if not _is(inner, _Saved):
+            raise ValueError(f"{kind} {called!r} has no whole layer inside it")
+        if len(layers) + len(unread) + len(within) > MAX_LAYERS:
+            raise ValueError(f"it has more layers than the limit of {MAX_LAYERS:,}")
+        sources = [last] if sequential else _sources(each.get("inbound_nodes", []))
+        scoped = tuple(scope + source for source in sources or ())
+        if kind in MODELS:
+            entries, exits = _read_layers(each, path, layers, unread)
+            if len(scoped) == len(entries) == len(exits) == 1:
+                joints = {entries[0]: scoped, scope + called: (exits[0],)}
+                layers += [KerasLayer(name, "Identity", {}, kind, ends, path) for name, ends in joints.items()]
+            else:
+                unread.append(f"{kind} {scope + called!r} (called twice, or with several inputs or outputs)")
+        elif objection := _objection(each, inner, sources):
+            unread.append(f"{kind} {scope + called!r}{objection.rstrip()}")
+        elif kind != "InputLayer":
+            layers.append(KerasLayer(scope + called, inner["class_name"], inner["config"], kind, scoped, path))
+        last = called
+    outputs = [last] if sequential else _sources([[config.get("output_layers")]]) or []
+    return [scope + name for name in inputs], [scope + name for name in outputs]
 
 
 def _sources(calls: list[Any]) -> list[str] | None:
     """The layers that a layer is called on, or None if it is called twice or with anything but their outputs."""
+    # Keras may count a nested model's own making as its first call. A layer with a second call is refused by itself.
     found, waiting = [], list(calls)
     while waiting:
         match waiting.pop(0):
             case {"args": list(arguments), "kwargs": dict(keywords)} if not any(keywords.values()):
                 waiting[:0] = arguments
-            case {"config": {"keras_history": [str(layer), 0, 0]}} | [str(layer), 0, 0]:
+            case {"config": {"keras_history": [str(layer), 0 | 1, 0]}} | [str(layer), 0 | 1, 0]:
                 found.append(layer)
-            case [str(layer), 0, 0, dict(keywords)] if not any(keywords.values()):
+            case [str(layer), 0 | 1, 0, dict(keywords)] if not any(keywords.values()):
                 found.append(layer)
             case list(nested):
                 waiting[:0] = nested
@@ -244,6 +283,8 @@ def _is(value: Any, kind: Any) -> bool:
 
 
 def _is_read(kind: str, key: str, value: Any) -> bool:
+    if kind in AUGMENTATIONS or (kind, key, value) == ("Normalization", "axis", None):
+        return True
     if key.endswith("activation") and key in LAYERS[kind].split():
         return value in (CELL_ACTIVATIONS if "return_sequences" in LAYERS[kind] else ACTIVATIONS)
     if key == "dtype":

@@ -3,7 +3,7 @@
 import json
 import re
 import zipfile
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,8 @@ import onnx
 
 from trigforge.golden.errors import RefusedError
 from trigforge.importers.hdf5_file import Item, read_hdf5
-from trigforge.importers.keras_config import Architecture, read_architecture
-from trigforge.importers.keras_layers import WEIGHTED, to_onnx
+from trigforge.importers.keras_config import Architecture, KerasLayer, read_architecture
+from trigforge.importers.keras_layers import to_onnx
 from trigforge.importers.onnx_file import MAX_FILE_BYTES, refusing
 from trigforge.importers.tensors import Floats
 from trigforge.limited_files import check_bytes, file_bytes, open_archive
@@ -69,6 +69,13 @@ def _member(archive: zipfile.ZipFile, name: str, path: Path) -> bytes:
         return file.read(archive.getinfo(name).file_size)
 
 
+def _is_of(weight: str, layer: KerasLayer) -> bool:
+    """Whether a path such as `model_weights/outer/inner/kernel` is of a nested layer."""
+    scopes = weight.removeprefix("model_weights/").split("/")[1:-1]
+    # Keras 2 leaves the name of an adapted Normalization out of its weights'.
+    return layer.path[-1][1] in scopes if scopes else layer.kind == "Normalization"
+
+
 class _Store:
     """The groups and arrays of an HDF5 file, as Keras lays them out."""
 
@@ -77,28 +84,37 @@ class _Store:
 
     def weights(self, architecture: Architecture) -> dict[str, list[Floats]]:
         """The arrays of each layer that has any."""
-        weighted = [layer.name for layer in architecture.layers if layer.kind in WEIGHTED]
+        weighted = [layer for layer in architecture.layers if layer.has_weights]
         root = "model_weights/" if "model_weights" in self.items else ""
         if "layer_names" not in self._item(root.rstrip("/")).attributes:
             return self._by_kind(architecture)
         # Keras itself matches these by their order, since a model that is built again gets other names.
         groups = [f"{root}{name}" for name in self._names(root.rstrip("/"), "layer_names")]
         paths = [[f"{group}/{name}" for name in self._names(group, "weight_names")] for group in groups]
-        found = [[*map(self._array, names)] for names in paths if names]
-        if len(found) != len(weighted):
-            raise RefusedError(f"{self.path} has weights for {len(found)} layers, and the model has {len(weighted)}.")
-        return dict(zip(weighted, found, strict=True))
+        saved, outermost = [*filter(None, paths)], dict[tuple[str, str], list[KerasLayer]]()
+        for layer in weighted:
+            outermost.setdefault(layer.path[0], []).append(layer)
+        if len(saved) != len(outermost):
+            raise RefusedError(f"{self.path} has weights for {len(saved)} layers, and the model has {len(outermost)}.")
+        # A nested model has all its layers' weights in one group, the trainable ones first, and so those go by name.
+        return {
+            layer.name: [self._array(name) for name in names if not layer.path[1:] or _is_of(name, layer)]
+            for layers, names in zip(outermost.values(), saved, strict=True)
+            for layer in layers
+        }
 
     def _by_kind(self, architecture: Architecture) -> dict[str, list[Floats]]:
-        """The newer layout names each layer by its kind and by how many of that kind come before it."""
+        """The newer layout names each layer by its kind and by how many of that kind come before it in its model."""
         root = "layers" if any(name.startswith("layers/") for name in self.items) else "_layer_checkpoint_dependencies"
-        found, seen = {}, Counter[str]()
+        found, seen = {}, defaultdict[str, dict[str, int]](dict)
         for layer in architecture.layers:
-            kind = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", layer.saved_kind).lower()
-            group = f"{root}/{kind}_{seen[kind]}" if seen[kind] else f"{root}/{kind}"
-            seen[kind] += 1
-            if layer.kind in WEIGHTED:
-                pattern = re.compile(rf"{group}(/cell|/layer)?/vars/\d+")
+            group = ""
+            for saved_kind, name in layer.path:
+                group += f"{root}/" + re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", saved_kind).lower()
+                number = seen[group].setdefault(name, len(seen[group]))
+                group += f"_{number}/" if number else "/"
+            if layer.has_weights:
+                pattern = re.compile(rf"{group}(cell/|layer/)?vars/\d+")
                 found[layer.name] = [*map(self._array, sorted(filter(pattern.fullmatch, self.items)))]
         return found
 

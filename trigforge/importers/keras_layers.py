@@ -16,7 +16,6 @@ from trigforge.importers.tensors import Floats
 
 #: For each recurrent layer: its operator, and which of Keras's gates each of the operator's is.
 RECURRENT = {"SimpleRNN": ("RNN", [0]), "GRU": ("GRU", [0, 1, 2]), "LSTM": ("LSTM", [0, 3, 1, 2])}
-WEIGHTED = ("Dense", *CONVOLUTIONS, "PReLU", "BatchNormalization", *RECURRENT)
 #: The slope of hard_sigmoid in each version of Keras.
 SLOPES = {2: 0.2, 3: 1 / 6}
 OPSET, IR_VERSION = 17, 8
@@ -66,13 +65,16 @@ class _Writer:
             **dict.fromkeys(keras_config.PADS, self._pad),
             **dict.fromkeys(keras_config.CROPS, self._crop),
             **dict.fromkeys(keras_config.UPSAMPLINGS, self._upsample),
-            **dict.fromkeys((*keras_config.NOISES, "Identity"), lambda: self._node("Identity")),
+            **dict.fromkeys(
+                (*keras_config.NOISES, *keras_config.AUGMENTATIONS, "Identity"), lambda: self._node("Identity")
+            ),
             "Activation": lambda: self._activate(self.options["activation"]),
             "BatchNormalization": self._batch_norm,
             "Dense": self._dense,
             "ELU": lambda: self._node("Elu", main=True, alpha=float(self.options.get("alpha", 1))),
             "Flatten": lambda: self._reshape([-1]),
             "LeakyReLU": lambda: self._leak(self.options.get("negative_slope", self.options.get("alpha", 0.3))),
+            "Normalization": self._normalise,
             "Permute": lambda: self._node("Transpose", perm=[0, *self.options["dims"]]),
             "PReLU": lambda: self._node("PRelu", self._take(*[None] * (self.rank - 1)), main=True),
             "ReLU": self._general_relu,
@@ -251,7 +253,8 @@ class _Writer:
     def _upsample(self) -> None:
         self._channels_first()
         nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        self._node("Resize", "", np.array([1, 1, *self._each("size")], float), main=True, **nearest)
+        how: dict[str, Any] = {"mode": "linear"} if self.options.get("interpolation") == "bilinear" else nearest
+        self._node("Resize", "", np.array([1, 1, *self._each("size")], float), main=True, **how)
         self._channels_last()
 
     def _recurrent(self) -> None:
@@ -286,6 +289,16 @@ class _Writer:
         shape = (-1, *[1] * (self.rank - 1 - self._axis()))
         self._node("Mul", gain.reshape(shape), main=True)
         self._node("Add", (offset - mean * gain).reshape(shape))
+
+    def _normalise(self) -> None:
+        if self.layer.has_weights:
+            sizes = [None] * bool(self.options.get("axis", -1))
+            mean, variance, _ = self._take(*sizes), self._take(*sizes), self._take()
+        else:
+            mean, variance = (np.array(self.options[key], float) for key in ("mean", "variance"))
+        shape = (-1, *[1] * (self.rank - 1 - self._axis())) if self.options.get("axis", -1) else ()
+        self._node("Sub", mean.reshape(shape), main=True)
+        self._node("Div", np.maximum(np.sqrt(variance), 1e-7).reshape(shape))
 
     def _merge(self) -> None:
         if self.layer.kind == "Concatenate":

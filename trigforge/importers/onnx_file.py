@@ -61,6 +61,14 @@ def ordered_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         raise ValueError(f"{label(graph.node[error.args[1][0]])} is in a cycle, and reads its own output") from error
 
 
+def live_tensors(graph: onnx.GraphProto) -> set[str]:
+    """Those whose values depend on the input's."""
+    live = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in ordered_nodes(graph):
+        live.update(node.output if node.op_type != "Shape" and live.intersection(node.input) else ())
+    return live - {""}
+
+
 def checked_input(graph: onnx.GraphProto, operators: Mapping[str, str], name: str) -> onnx.ValueInfoProto:
     """The one input of a graph that has only `operators`, each with no other attributes than those listed for it.
 

@@ -15,7 +15,9 @@ CHANNELS_LAST = "qonnx.custom_op.channels_last"
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     def plain(value: Any) -> Any:
-        return [*map(plain, value)] if isinstance(value, list) else value.decode() if type(value) is bytes else value
+        if isinstance(value, list):
+            return [*map(plain, value)]
+        return value.decode(errors="replace") if type(value) is bytes else value
 
     return {attribute.name: plain(helper.get_attribute_value(attribute)) for attribute in node.attribute}
 

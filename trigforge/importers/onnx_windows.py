@@ -1,4 +1,4 @@
-"""ONNX's convolutions, pooling and resizing as windows and reductions, for both importers.
+"""ONNX's convolutions and pooling as windows and reductions, for both importers.
 
 Each function takes the shape of one inference with the channels first, and raises ValueError for what it cannot read.
 """
@@ -24,7 +24,6 @@ Shape = Sequence[int]
 
 _SLIDING = "auto_pad dilations kernel_shape pads strides"
 _NEAREST = "mode scales axes coordinate_transformation_mode nearest_mode keep_aspect_ratio_policy"
-#: These matter only to the modes that are refused.
 _INTERPOLATING = "antialias cubic_coeff_a exclude_outside extrapolation_value"
 CONVOLUTIONS = {"Conv": f"{_SLIDING} group", "ConvTranspose": f"{_SLIDING} group output_padding output_shape"}
 POOLS = {
@@ -187,55 +186,3 @@ def reduced_axes(given: Attributes, operand: Floats | None, rank: int) -> list[i
     if not stated or not all(0 < abs(axis) < rank for axis in stated):
         raise ValueError(f"it must name axes that are not the batch, not {stated[:8]}")
     return sorted({axis % rank for axis in stated})
-
-
-def fitted_axis(places: Ints, size: int) -> Axis | None:
-    """The windows of one tap that give `places`, in which padding is -1, if there are any."""
-    real = np.flatnonzero(places >= 0)
-    repeat = int(np.count_nonzero(places == places[real[0]]))
-    stride = max(int(places[real[repeat]] - places[real[0]]), 1) if len(real) > repeat else 1
-    before = int(real[0] // repeat * stride - places[real[0]])
-    axis = Axis(size, max(len(places) // repeat, 1), 1, stride, 1, before, repeat)
-    return axis if np.array_equal(np.where(axis.inside[:, 0], axis.starts, -1).repeat(repeat), places) else None
-
-
-def resized_axes(given: Attributes, shape: Shape, operands: Sequence[Floats | None]) -> list[Axis]:
-    """For each axis of the shape. `operands` are those after the first."""
-    if given.get("mode", "nearest") != "nearest" or given.get("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise ValueError(f"its mode must be 'nearest', with no kept aspect ratio, not {given.get('mode')!r:.80}")
-    # Before operator set 11 there is at most one such operand, and the nearest pixel is the one before.
-    old, chosen = len(operands) < 2, list(given.get("axes", range(len(shape))))
-    stated = [np.array(given["scales"])] if "scales" in given else [*(operands if old else operands[1:])]
-    scales, lengths = (None if each is None or not each.size else each for each in [*stated, None, None][:2])
-    factors = np.ones(len(shape))
-    if lengths is not None:
-        factors[chosen] = lengths / np.array(shape)[chosen]
-        factors[0] = 1
-    elif scales is not None:
-        factors[chosen] = scales
-    if not ((factors * shape >= 1) & (factors * shape <= MAX_VALUES)).all():
-        raise ValueError(f"its scales {factors.tolist()} must leave each axis 1 to {MAX_VALUES:,} values")
-    mode = "asymmetric" if old else given.get("coordinate_transformation_mode", "half_pixel")
-    rounding = "floor" if old else given.get("nearest_mode", "round_prefer_floor")
-    axes = [_nearest(size, factor, mode, rounding) for size, factor in zip(shape, factors, strict=True)]
-    if not all(axes):
-        raise ValueError(f"it must repeat each pixel a whole number of times, unlike its scales {factors.tolist()}")
-    return [axis for axis in axes if axis]
-
-
-def _nearest(size: int, factor: float, mode: str, rounding: str) -> Axis | None:
-    out = np.arange(int(size * factor + 1e-9))
-    centred = (out + 0.5) / factor - 0.5
-    places = {
-        "align_corners": out * (size - 1) / max(len(out) - 1, 1),
-        "asymmetric": out / factor,
-        "half_pixel": centred,
-        "half_pixel_symmetric": centred + (size - len(out) / factor) / 2,
-        "pytorch_half_pixel": centred * (len(out) > 1),
-        "tf_half_pixel_for_nn": centred + 0.5,
-    }.get(mode)
-    ways = {"floor": (1, 0), "ceil": (-1, 0), "round_prefer_ceil": (1, 0.5), "round_prefer_floor": (-1, 0.5)}
-    if places is None or rounding not in ways:
-        raise ValueError(f"its modes {mode!r:.80} and {rounding!r:.80} are not both read")
-    sign, half = ways[rounding]
-    return fitted_axis((sign * np.floor(sign * places + half + 1e-9)).astype(int).clip(0, size - 1), size)

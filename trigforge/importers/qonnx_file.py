@@ -13,7 +13,7 @@ from qonnx.transformation.infer_shapes import InferShapes
 from trigforge.golden.errors import RefusedError
 from trigforge.importers import formulas, onnx_windows
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
-from trigforge.importers.onnx_file import QUANTISERS, checked_input, open_onnx, refusing, standard_opset
+from trigforge.importers.onnx_file import QUANTISERS, checked_input, live_tensors, open_onnx, refusing, standard_opset
 from trigforge.importers.onnx_nodes import check_nodes
 from trigforge.importers.onnx_rewrites import move_channels_first
 from trigforge.importers.real_draft import MAX_VALUES, check_size
@@ -22,8 +22,6 @@ DOMAIN = "qonnx.custom_op.general"
 #: The time that qonnx takes grows with the square of the nodes.
 MAX_NODES = 1024
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-#: These are left to the host, so they must come last.
-ENDINGS = ("Softmax", "LogSoftmax")
 #: Each operator that is read, with the attributes that it may have.
 OPERATORS = {
     **formulas.ATTRIBUTES,
@@ -73,6 +71,14 @@ def read_model(path: Path) -> SourceModel:
         return SourceModel(path.name, _tidied(open_onnx(path), path))
 
 
+def with_float_weights(proto: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """A model that quantises nothing but constants, with the values that those quantisers give in their place."""
+    with refusing(f"{name} is not a whole, valid ONNX model"):
+        model = _tidied(proto, Path(name)).transform(FoldConstants(exclude_op_types=[])).model
+        del model.opset_import[1:]
+        return model
+
+
 def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
     graph = proto.graph
     move_channels_first(graph)
@@ -117,9 +123,7 @@ def _tidied(proto: onnx.ModelProto, path: Path) -> ModelWrapper:
 def _check_sizes(model: ModelWrapper, path: Path) -> None:
     graph = model.graph
     shapes = {value.name: stated_shape(value) for value in (*graph.input, *graph.value_info, *graph.output)}
-    live = {graph.input[0].name}
-    for node in graph.node:
-        live.update(node.output if node.op_type != "Shape" and live.intersection(node.input) else ())
+    live = live_tensors(graph)
     for name, shape in shapes.items():
         check_shape(shape, f"The tensor {name!r:.80} of {path}", MAX_VALUES if name in live else MAX_TOTAL)
     total = sum(extent(shapes.get(name, ())) for node in graph.node for name in (*node.input, *node.output))

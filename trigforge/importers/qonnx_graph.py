@@ -17,10 +17,11 @@ from trigforge.golden.nn.walk import INPUT
 from trigforge.golden.rounding import Rounding
 from trigforge.importers import onnx_windows
 from trigforge.importers.builder import Builder
+from trigforge.importers.endings import ENDINGS, NOT_LAST, Ending, read_ending
 from trigforge.importers.formulas import NOT_A_FORMULA, Chains, Formula
 from trigforge.importers.onnx_file import label
 from trigforge.importers.onnx_rewrites import attributes_of
-from trigforge.importers.qonnx_file import ENDINGS, RESHAPES, SourceModel
+from trigforge.importers.qonnx_file import RESHAPES, SourceModel
 from trigforge.importers.qonnx_host import Entry, ModelHost
 from trigforge.importers.qonnx_images import FlatImageError, Images
 from trigforge.importers.qonnx_quantisers import Quantiser, bit_width, read_quantiser, rounding_mode
@@ -95,7 +96,7 @@ class _Reader:
         self.values: dict[str, Value] = {model.input: Tensor.of(None, (1, *model.input_shape), 0)}
         self.entry: Entry | None = None
         self.ending: str | None = None
-        self.function: Formula | None = None
+        self.function: Formula | Ending | None = None
         self.result = model.output
 
     def declare_input(self) -> None:
@@ -111,7 +112,6 @@ class _Reader:
             )
 
     def read(self, node: onnx.NodeProto) -> None:
-        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
         operands = [None if self._left_out(node, name) else self._value(name) for name in node.input]
         constants = {name: x for name, x in zip(node.input, operands, strict=True) if isinstance(x, np.ndarray)}
         ranks = [len(x.shape) for x in operands if isinstance(x, Tensor)]
@@ -119,7 +119,7 @@ class _Reader:
         if ranks and (formula := self.chains.table_for(node, constants, ranks[0])):
             result = self._function(node, formula)
         else:
-            result = self._apply(node, operands, attributes)
+            result = self._apply(node, operands, attributes_of(node))
         if isinstance(result, Tensor) and result.shape[:1] != (1,):
             raise RefusedError(f"it gives the shape {result.shape} for one inference, and so loses the batch axis")
         self.values[node.output[0]] = result
@@ -188,7 +188,7 @@ class _Reader:
                 return self._matmul(node, _finite(rest), attributes)
             case _ if kind in onnx_windows.OPERATORS or kind == "Pad":
                 x, _ = self._integers(node.input[0]), _finite(rest)
-                return Images(self.builder, label(node)).read(kind, x, rest, attributes_of(node))
+                return Images(self.builder, label(node)).read(kind, x, rest, attributes)
             case "PRelu":
                 x = self._integers(node.input[0])
                 leak = x.clipped(high=Fraction(0)).affine(_spread(rest[0], x))
@@ -208,7 +208,7 @@ class _Reader:
                 return self._tensor(first).clipped(*(Fraction(min(max(end, -ENDLESS), ENDLESS)) for end in ends))
         if kind not in ENDINGS:
             raise RefusedError(NOT_A_FORMULA)
-        return self._end(node, self._tensor(first), attributes)
+        return self._end(node, self._tensor(first))
 
     @staticmethod
     def _tensor(value: Value) -> Tensor:
@@ -321,15 +321,11 @@ class _Reader:
             name = readers[0].output[0]
         return not readers and name == self.model.output
 
-    def _end(self, node: onnx.NodeProto, x: Tensor, attributes: Attributes) -> Tensor:
+    def _end(self, node: onnx.NodeProto, x: Tensor) -> Tensor:
         if not self._is_last(node):
-            raise RefusedError("it is supported only as the last node, where the host does it")
-        # Before opset 13 the operator flattens everything from its axis on.
-        flattens = self.model.wrapper.get_opset_imports()[""] < 13
-        axis = attributes.get("axis", 1 if flattens else -1) % len(x.shape)
-        if axis == 0 or math.prod(x.shape[axis : None if flattens else axis + 1]) != x.index.size:
-            raise RefusedError("it must span all the outputs of one inference")
-        self.ending, self.result = node.op_type, node.input[0]
+            raise RefusedError(NOT_LAST)
+        self.function = read_ending(node, x.shape, self.model.wrapper.get_opset_imports()[""])
+        self.ending, self.result = str(self.function), node.input[0]
         return x
 
     def finish(self) -> Translation:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trigforge.golden.formats import Ints
+from trigforge.importers.endings import Ending
 from trigforge.importers.formulas import Formula
 from trigforge.importers.qonnx_quantisers import Quantiser
 from trigforge.importers.tensors import Floats, FloatTensor
-from trigforge.nn.host import Host, ended, saturated
+from trigforge.nn.host import Host, saturated
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,9 @@ class Entry:
 class ModelHost(Host):
     entry: Entry
     scaling: FloatTensor
-    #: The operators that end the model, if the host does them, and their function unless they are a Softmax.
+    #: The operators that end the model, if the host does them, and their function.
     ending: str | None
-    function: Formula | None = None
+    function: Formula | Ending | None = None
 
     @property
     def ranged(self) -> bool:
@@ -70,7 +71,7 @@ class ModelHost(Host):
 
     def decode(self, codes: Ints) -> Floats:
         y = self.scaling(codes)
-        return self.function(y) if self.function else ended(y, self.ending)
+        return self.function(y) if self.function else y
 
 
 def as_float32(x: NDArray[Any]) -> NDArray[np.float32]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
-from trigforge.golden.nn.images import Axis, Window2D
+from trigforge.golden.nn.images import Window2D
 from trigforge.importers import onnx_windows
 from trigforge.importers.builder import Builder
-from trigforge.importers.onnx_windows import Attributes, Convolution, Pooling, image_window
+from trigforge.importers.onnx_windows import Attributes, Convolution, Pooling
 from trigforge.importers.rationals import common_unit, rationals, whole
+from trigforge.importers.resampling import Resampling, padded_axes, passes, resized_axes
 from trigforge.importers.staircases import channel_function, samples
 from trigforge.importers.tensors import Floats, Pending, Tensor
 
@@ -51,8 +52,8 @@ class Images:
                 axes = onnx_windows.reduced_axes(given, first, len(x.shape))
                 return self._reduce(kind, x, axes, bool(given.get("keepdims", 1)))
             if kind == "Pad":
-                return self._move(x, _padding_axes(x.shape, given, constants))
-            return self._move(x, onnx_windows.resized_axes(given, x.shape, constants))
+                return self._move(x, padded_axes(given, x.shape, constants))
+            return self._move(x, resized_axes(given, x.shape, constants))
         except RefusedError:
             raise
         except ValueError as error:
@@ -140,19 +141,27 @@ class Images:
         y = work(x.rearranged(lambda array: np.moveaxis(array, -1, 1)), list(range(1, rank - 1)))
         return y.rearranged(lambda array: np.moveaxis(array, 1, -1))
 
-    def _move(self, x: Tensor, axes: Sequence[Axis]) -> Tensor:
-        """Pads, crops or upsamples, by an axis for each of the tensor's."""
+    def _move(self, x: Tensor, axes: Sequence[Resampling]) -> Tensor:
+        """Pads, crops or resizes, with an entry for each of the tensor's axes."""
 
         def work(image: Tensor, along: list[int]) -> Tensor:
             own, pixel = [axes[each] for each in along], self._pixel(image)
-            window = image_window(own, image.shape[1])
-            if any(axis.padded for axis in own):
-                pixel = self._through(pixel, window)
-            else:
-                pixel = pixel.rebased(self.builder.moved(pixel, window, self.origin))
-            return _image(pixel, [axis.positions for axis in own])
+            divisors = [each.divisor for each in own if each.axis is None]
+            if math.prod(divisors) > 1:
+                pixel = self.builder.operand(pixel, self.origin)
+            for copies in passes(own, image.shape[1]):
+                (window, gains), *others = copies
+                if gains or others:
+                    divisor = divisors.pop(0)
+                    pixel = pixel.rebased(self.builder.blended(pixel, copies, divisor, self.origin))
+                    pixel = replace(pixel, gain=pixel.gain / divisor)
+                elif any(each.pads for each in own):
+                    pixel = self._through(pixel, window)
+                else:
+                    pixel = pixel.rebased(self.builder.moved(pixel, window, self.origin))
+            return _image(pixel, [each.positions for each in own])
 
-        touched = [(axis.positions, axis.before, axis.stride) != (axis.size, 0, 1) for axis in axes]
+        touched = [each.changes for each in axes]
         return self._either_way(x, touched, work) if any(touched) else x
 
     def _reduce(self, kind: str, x: Tensor, axes: list[int], keeps: bool) -> Tensor:
@@ -163,15 +172,3 @@ class Images:
 
         y = self._either_way(x, [axis in axes for axis in range(len(x.shape))], work)
         return y if keeps else y.rearranged(lambda array: array.squeeze(tuple(axes)))
-
-
-def _padding_axes(shape: Sequence[int], given: Attributes, operands: Sequence[Floats | None]) -> list[Axis]:
-    """Of a Pad node, from its operands after the first."""
-    pads, value, chosen = [*operands, None, None, None][:3]
-    if given.get("mode", "constant") != "constant" or given.get("value") or (value is not None and value.any()):
-        raise RefusedError("it must pad with zeros")
-    margins = np.zeros((2, len(shape)), int)
-    stated = np.reshape(given["pads"] if pads is None else pads, (2, -1))
-    margins[:, slice(None) if chosen is None else chosen.astype(int)] = stated
-    pairs = zip(shape, margins.T.tolist(), strict=True)
-    return [Axis(size, before + size + after, before=before) for size, (before, after) in pairs]

@@ -52,7 +52,7 @@ def bit_width(values: Floats) -> int:
 
 
 def rounding_mode(attributes: dict[str, Any], default: str) -> Rounding:
-    name = attributes.get("rounding_mode", default.encode()).decode(errors="replace").upper()
+    name = attributes.get("rounding_mode", default).upper()
     name = "HALF_EVEN" if name == "ROUND" else name
     if name not in Rounding.__members__:
         raise RefusedError(f"its rounding mode {name!r} is not one of QONNX's")

@@ -55,13 +55,13 @@ class Cell:
     def result(self, inputs: Sequence[Vector]) -> Vector:
         return Vector(len(self.gates[0].bias), REAL, inputs[0].length)
 
-    def loop(self, draft: Draft, x: str, lag: int = 1) -> str:
-        """Adds one cell that reads its own states, and gives its output."""
+    def loop(self, draft: Draft, x: str, lag: int = 1, start: int = 0) -> str:
+        """Adds one cell that reads its own states from the sample `start` on, and gives its output."""
         if self.resets_after:
             draft.add(self.gates[-1].of_input, x)  # It needs no state, so it stays out of the loop.
         vector = self.result([draft.vectors[x]])
         marks = [f"state{len(draft.feeds) + index}" for index in range(2 if self.kind == "LSTM" else 1)]
-        states = [draft.add(Previous(mark, vector, lag)) for mark in marks]
+        states = [draft.add(Previous(mark, vector, lag, start)) for mark in marks]
         following = self.step(draft, x, states, chained=False)
         draft.feeds.update(zip(marks, following, strict=True))
         return following[0]

@@ -16,14 +16,16 @@ from numpy.typing import ArrayLike, NDArray
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.operations import Concat, Sum, Vector, Window
 from trigforge.golden.nn.walk import INPUT
-from trigforge.importers.onnx_windows import fitted_axis, image_window
 from trigforge.importers.real_draft import LINEAR, Activation, Draft, Scale, Sized, check_size
 from trigforge.importers.real_graph import REAL, RealDense
+from trigforge.importers.real_pixels import resampled, separated, unfolded
 from trigforge.importers.tensors import Floats
 
 #: `gain * source[position, channel] + offset`. Sources are numbered from 1, and number 0 is zero everywhere.
 ELEMENT = np.dtype([("source", "i4"), ("position", "i4"), ("channel", "i4"), ("gain", "f8"), ("offset", "f8")])
 Elements = NDArray[Any]
+#: The most pixels that are folded into the channels of one.
+MAX_FOLDED = 32
 
 
 class MisfitError(ValueError):
@@ -77,10 +79,11 @@ class Gatherer:
     """Adds layers to a draft. `layout` gives the model's flat input index at each position and channel.
 
     That of an image has two axes of positions. The host of a `stream` has one gain and one offset for all positions.
+    A `lavish` one spends layers on pixels that no window gives, and so would also make do with a wrong layout.
     """
 
-    def __init__(self, layout: Ints, *, stream: bool) -> None:
-        self.layout, self._stream = layout, stream
+    def __init__(self, layout: Ints, *, stream: bool, lavish: bool = False) -> None:
+        self.layout, self._stream, self.lavish = layout, stream, lavish
         self.draft = Draft(Vector(layout.shape[-1], REAL, layout.size // layout.shape[-1]))
         #: Whether two axes of a tensor may together be its positions.
         self.has_images = layout.ndim > 2
@@ -105,8 +108,9 @@ class Gatherer:
         if part in ("", INPUT) or np.ptp(x["source"]) or not _is_plain(x):
             return None
         vector = self.draft.vectors[part]
-        distinct = np.unique(x["position"] * vector.size + x["channel"]).size
-        return part if distinct == x.size == vector.size * (vector.length or 0) else None
+        if x.size != vector.size * (vector.length or 0):
+            return None
+        return part if np.bincount((x["position"] * vector.size + x["channel"]).ravel()).max() == 1 else None
 
     def dense(self, matrix: Elements, weights: Floats, bias: Floats) -> Elements:
         if matrix.shape[1] != weights.shape[1]:
@@ -129,7 +133,8 @@ class Gatherer:
     def arrange(self, *operands: Elements) -> tuple[Ints, list[str]]:
         """For operands of one shape: their flat indices as positions x channels, and a part for each in that order."""
         check_size(operands[0].size, "A tensor")
-        for layout in [*(image_layouts(operands[0].shape) if self.has_images else ()), *layouts(operands[0].shape)]:
+        *frames, flat = layouts(shape := operands[0].shape)
+        for layout in [*(image_layouts(shape) if self.has_images else ()), *frames, *self._as_made(operands[0]), flat]:
             places, width = layout.reshape(-1, layout.shape[-1]), layout.shape[1] if layout.ndim > 2 else None
             # In the order of the first operand's sources, so that no layer is spent on a permutation.
             row = operands[0].ravel()[places[len(places) // 2]]
@@ -138,6 +143,14 @@ class Gatherer:
                 return places, [self.plain(self.gather(x.ravel()[places], width)).part for x in operands]
         raise AssertionError("A single position always fits")
 
+    def _as_made(self, x: Elements) -> list[Ints]:
+        """The layout of the part that an image is a shuffle of, if it is one."""
+        if not self.has_images or x.ndim < 3 or np.ptp(x["source"]) or not x["source"].any():
+            return []
+        vector = self.draft.vectors[self.sources[x["source"].flat[0]]]
+        order = np.lexsort((x["channel"].ravel(), x["position"].ravel()))
+        return [order.reshape(-1, vector.size)] if x.size == vector.size * (vector.length or 0) else []
+
     def plain(self, x: Gathered) -> Gathered:
         """The same features as a whole part, in order and with no gain or offset."""
         if np.array_equal(x.columns, np.arange(x.size)) and (x.gain == 1).all() and not x.offset.any():
@@ -145,12 +158,14 @@ class Gatherer:
         part, size = self.draft.add(Scale(tuple(x.columns), tuple(x.gain), tuple(x.offset)), x.part), len(x.columns)
         return Gathered(part, size, np.arange(size), np.ones(size), np.zeros(size))
 
-    def gather(self, matrix: Elements, width: int | None = None) -> Gathered:
+    def gather(self, matrix: Elements, width: int | None = None, *, lavish: bool = False) -> Gathered:
         """A window on each source of a matrix of positions x features, and those windows side by side.
 
         With a `width`, the positions are the pixels of an image.
         """
         matrix = self._scaled_at_source(self._hosted(matrix))
+        if width and lavish:
+            matrix = self._unfolded(matrix, width)
         real = matrix["source"] > 0
         first_row = real.argmax(axis=0)
         heads = matrix[first_row, np.arange(matrix.shape[1])]
@@ -160,34 +175,62 @@ class Gatherer:
         if not same[real].all() or (matrix["offset"] != heads["offset"]).any():
             raise MisfitError
         parts, size, columns = [], 0, np.zeros(len(heads), np.int64)
-        for source in dict.fromkeys(heads["source"][heads["source"] > 0]):
-            own = heads["source"] == source
+        groups = heads["source"]
+        if width and lavish:
+            # Features may come from different pixels of one source, as when pixels have been folded into channels.
+            places = np.vstack([groups, np.where(real, matrix["position"], -1)])
+            groups = np.unique(places, axis=1, return_inverse=True)[1].ravel()
+            if groups.max() >= MAX_FOLDED:
+                raise MisfitError
+        for group in dict.fromkeys(groups[heads["source"] > 0]):
+            own = groups == group
+            source = self.sources[heads["source"][own][0]]
             if width:
-                part, columns[own] = self._pixels(self.sources[source], matrix[:, own], width), heads["channel"][own]
+                part, columns[own] = self._pixels(source, matrix[:, own], width, lavish), heads["channel"][own]
             else:
-                part, columns[own] = self._window(self.sources[source], matrix[:, own], first_row[own])
+                part, columns[own] = self._window(source, matrix[:, own], first_row[own])
             columns[own] += size
             parts.append(part)
             size += self.draft.vectors[part].size
         joined = self.draft.add(Concat(), *parts) if parts[1:] else parts[0]
         return Gathered(joined, size, columns, heads["gain"], heads["offset"])
 
-    def _pixels(self, part: str, matrix: Elements, width: int) -> str:
+    def _pixels(self, part: str, matrix: Elements, width: int, lavish: bool) -> str:
         """`part` itself, or padded, cropped or upsampled."""
-        vector, places = self.draft.vectors[part], np.where(matrix["source"] > 0, matrix["position"], -1)
-        length, image = vector.length or 0, places[:, 0].reshape(-1, width)
+        length, places = self.draft.vectors[part].length or 0, np.where(matrix["source"] > 0, matrix["position"], -1)
         if (places != places[:, :1]).any():
             raise MisfitError
-        if np.array_equal(image.ravel(), np.arange(length)):
+        if np.array_equal(places[:, 0], np.arange(length)):
             return part
-        # The part does not say how wide its own image is.
-        for wide in (wide for wide in range(length, 0, -1) if length % wide == 0):
-            rows, columns = (image // wide).max(axis=1), np.where(image < 0, -1, image % wide).max(axis=0)
-            down, across = fitted_axis(rows, length // wide), fitted_axis(columns, wide)
-            inside = np.outer(rows >= 0, columns >= 0)
-            if down and across and (np.where(inside, np.add.outer(rows * wide, columns), -1) == image).all():
-                return self.draft.add(image_window([down, across], vector.size), part)
+        ways = separated(places[:, 0].reshape(-1, width), length)
+        if usable := [axes for axes in ways if all(each.axis for each in axes)] + ways * lavish:
+            return resampled(self.draft, part, usable[0])
         raise MisfitError
+
+    def _unfolded(self, matrix: Elements, width: int) -> Elements:
+        """With a part of its own for each source whose channels have been spread over blocks of pixels."""
+        # Before the first layer, it is the input's layout that does not fit.
+        if not any(isinstance(part.op, RealDense) for part in self.draft.parts.values()):
+            return matrix
+        for source in np.unique(matrix["source"][0]):
+            own = (matrix["source"] == source).all(axis=0)
+            x = matrix[:, own].reshape(len(matrix) // width, width, -1)
+            if not source or (x["channel"] == x["channel"][0, 0]).all():
+                continue
+            name, first = self.sources[source], x["position"][..., 0] == 0
+            block = x[: max(first[:, 0].sum(), 1), : max(first[0].sum(), 1)]
+            sizes = len(x) // len(block), width // block.shape[1]
+            tiled = np.tile(block, (*sizes, 1))
+            pixels = np.arange(math.prod(sizes)).reshape(*sizes, 1)
+            tiled["position"] = pixels.repeat(len(block), axis=0).repeat(block.shape[1], axis=1)
+            if pixels.size != self.draft.vectors[name].length or not np.array_equal(tiled, x):
+                raise MisfitError
+            # A gain and an offset that all the pixels share are left to the next layer.
+            shared = all((block[key] == block[key][0, 0]).all() for key in ("gain", "offset"))
+            inner = (np.ones(block.shape), np.zeros(block.shape)) if shared else (block["gain"], block["offset"])
+            y = self.elements(unfolded(self.draft, name, sizes, block["channel"], *inner))
+            matrix[:, own] = affine(y, block["gain"][0, 0], block["offset"][0, 0]) if shared else y
+        return matrix
 
     def _window(self, part: str, matrix: Elements, first_row: Ints) -> tuple[str, Ints]:
         vector, real, rows = self.draft.vectors[part], matrix["source"] > 0, len(matrix)

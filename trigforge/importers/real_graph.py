@@ -9,6 +9,7 @@ import numpy as np
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.nn.operations import Plain, Previous, Vector
 from trigforge.golden.nn.walk import INPUT, walk
+from trigforge.importers.endings import Ending
 from trigforge.importers.formulas import Formula
 from trigforge.importers.tensors import Floats
 
@@ -129,8 +130,7 @@ class RealModel:
     input_offset: Floats
     #: The model's flat output is the network's flat output `[:, output_index]`, and then the `ending`.
     output_index: Ints
-    #: "Softmax" or "LogSoftmax" over all the outputs.
-    ending: str | None = None
+    ending: Ending | None = None
     #: The layer that holds each of the file's tensors, for those that are just one whole layer.
     tensors: Mapping[str, str] = field(default_factory=dict)
 

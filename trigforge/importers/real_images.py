@@ -1,5 +1,6 @@
 """The operators of float models on images: convolutions, pooling and resizing."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,12 +13,14 @@ from trigforge.importers.onnx_windows import Pooling
 from trigforge.importers.real_elements import Elements, Gathered, MisfitError, affine
 from trigforge.importers.real_graph import RealDense
 from trigforge.importers.real_operators import COMPUTING, Call
+from trigforge.importers.real_pixels import resampled
+from trigforge.importers.resampling import resized_axes
 
 
 def _gathered(call: Call, x: Elements) -> Gathered:
     """Of one inference with the channels first."""
     call.gatherer.has_images |= sum(size > 1 for size in x.shape[2:]) > 1
-    return call.gatherer.gather(x.reshape(x.shape[1], -1).T, x.shape[-1])
+    return call.gatherer.gather(x.reshape(x.shape[1], -1).T, x.shape[-1], lavish=call.gatherer.lavish)
 
 
 def _margins(x: Elements) -> Ints:
@@ -30,11 +33,12 @@ def _margins(x: Elements) -> Ints:
 def _convolution(call: Call) -> Elements | tuple[Elements, ...]:
     x, kernel, gatherer = call.live(), call.constant(1), call.gatherer
     if call.kind == "Conv" and not _in_two_dimensions(call):
-        return COMPUTING["Conv"][0](call)
+        with suppress(*[MisfitError] * gatherer.lavish):
+            return COMPUTING["Conv"][0](call)
     margins = _margins(x) if call.kind == "Conv" else None
     read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
     if margins is not None:
-        x = x[..., margins[0, 0] : x.shape[2] - margins[0, 1], margins[1, 0] : x.shape[3] - margins[1, 1]]
+        x = x[(..., *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
     if (bias := call.constant(2, np.zeros(len(read.weights)))).shape != read.weights.shape[:1]:
         raise ValueError(f"it has {len(read.weights)} outputs, and a bias of the shape {bias.shape}")
     pixels = _gathered(call, x)
@@ -90,17 +94,17 @@ def _reduce(call: Call) -> Elements:
 def _resize(call: Call) -> Elements:
     x, gatherer = call.live(), call.gatherer
     operands = [None if value is None else call.constant(index) for index, value in enumerate(call.operands[1:], 1)]
-    axes = onnx_windows.resized_axes(call.attributes, x.shape, operands)
+    axes = resized_axes(call.attributes, x.shape, operands)
     if x.ndim not in (3, 4) or axes[0].positions != 1:
         raise ValueError(f"only one sequence or one image in two dimensions is read, and it gets {x.shape}")
 
     def with_channels(axis: int) -> Elements:
         channels, *others = axes[axis], *axes[1:axis], *axes[axis + 1 :]
-        if channels.positions != channels.size:
+        if channels.changes:
             raise MisfitError
         pixels = _gathered(call, np.moveaxis(x, axis, 1))
-        y = gatherer.elements(gatherer.draft.add(onnx_windows.image_window(others, pixels.size), pixels.part))
-        y = affine(y[:, pixels.columns], pixels.gain, pixels.offset)
+        y = gatherer.elements(resampled(gatherer.draft, pixels.part, others))
+        y = affine(y[:, pixels.columns], pixels.gain / math.prod(other.divisor for other in others), pixels.offset)
         return np.moveaxis(y.T.reshape(1, -1, *(other.positions for other in others)), 1, axis)
 
     with suppress(MisfitError):

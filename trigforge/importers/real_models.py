@@ -1,5 +1,6 @@
 """Opens ONNX and Keras files, and reads a float model on vectors or finite frames."""
 
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -39,6 +40,10 @@ def is_quantised(proto: onnx.ModelProto) -> bool:
 
 def read_real(proto: onnx.ModelProto, name: str, length: int | None = None) -> RealModel:
     """`length` fills a time axis that the file leaves open. The result has been checked against onnxruntime."""
+    if is_quantised(proto):
+        from trigforge.importers.qonnx_file import with_float_weights
+
+        proto = with_float_weights(proto, name)
     source = checked(proto, name)
     shape = source.shape(length)
     reading, layout = _fitted(source, shape)
@@ -68,13 +73,22 @@ def _fitted(source: Source, shape: tuple[int, ...]) -> tuple[Reading, Ints]:
     # A model with a flat input may cut it into channels itself.
     counts = [count for count in range(2, min(flat.size, MAX_CUTS + 1)) if flat.size % count == 0]
     cuts = chain((flat.reshape(count, -1).T for count in counts), (flat.reshape(-1, count) for count in counts))
-    misfits = []
-    for layout in chain([flat], frames, image_layouts(shape), cuts):
+    misfits: list[tuple[int, Ints, RefusedError]] = []
+    places = {label(node): place for place, node in enumerate(source.proto.graph.node)}
+
+    def attempts() -> Iterator[tuple[Ints, bool]]:
+        yield from ((layout, False) for layout in chain([flat], frames, image_layouts(shape), cuts))
+        furthest = max(place for place, _, _ in misfits)
+        yield from [(layout, True) for place, layout, _ in misfits if place == furthest]
+
+    for layout, lavish in attempts():
         try:
-            return read(source, shape, layout, stream=False), layout
+            return read(source, shape, layout, stream=False, lavish=lavish), layout
         except RefusedError as error:
             if not isinstance(error.__cause__, MisfitError):
                 raise
-            misfits.append(error)
+            misfits.append(
+                (max((place for node, place in places.items() if node in str(error)), default=0), layout, error)
+            )
     # The layout that got furthest names the node that is at fault.
-    raise next(error for node in reversed(source.proto.graph.node) for error in misfits if label(node) in str(error))
+    raise max(misfits, key=lambda misfit: misfit[0])[2]

@@ -1,6 +1,5 @@
 """Follows a float ONNX graph for a batch of one, node by node, and makes a draft of its layers."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.endings import ENDINGS, NOT_LAST, Ending, read_ending
 from trigforge.importers.formulas import ATTRIBUTES, NOT_A_FORMULA, Chains
 from trigforge.importers.onnx_constants import MAX_TOTAL, check_shape, extent, stated_shape
 from trigforge.importers.onnx_file import checked_input, label, refusing, standard_opset
@@ -22,16 +22,18 @@ from trigforge.importers.real_draft import MAX_VALUES, Activation, Draft, check_
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, as_elements
 from trigforge.importers.real_images import ON_IMAGES
 from trigforge.importers.real_operators import COMPUTING, Call
+from trigforge.importers.resampling import padded_axes
 
-ENDINGS = ("Softmax", "LogSoftmax")
 #: The operators that only move elements, with the attributes that they may have.
 MOVING = {
     **dict.fromkeys(("Concat", "Flatten", "Gather"), "axis"),
     **dict.fromkeys(("Squeeze", "Unsqueeze"), "axes"),
     **dict.fromkeys(("Expand", "Tile"), ""),
+    "DepthToSpace": "blocksize mode",
     "Pad": "mode pads value",
     "Reshape": "allowzero",
     "Slice": "axes ends starts",
+    "SpaceToDepth": "blocksize",
     "Split": "axis num_outputs split",
     "Transpose": "perm",
 }
@@ -89,15 +91,17 @@ class Reading:
     output_index: Ints
     #: The host's gain and offset for each of the network's inputs.
     host: Elements
-    ending: str | None
+    ending: Ending | None
     #: What the file calls the tensor that the draft gives, which is the one before the ending.
     result: str
     tensors: dict[str, str]
 
 
-def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, endless: bool = False) -> Reading:
+def read(
+    source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, endless: bool = False, lavish: bool = False
+) -> Reading:
     """`layout` gives the flat index of the input at each position and channel."""
-    graph, gatherer = source.proto.graph, Gatherer(layout, stream=stream)
+    graph, gatherer = source.proto.graph, Gatherer(layout, stream=stream, lavish=lavish)
     x = np.empty(layout.size, ELEMENT)
     x[layout.reshape(-1, layout.shape[-1])] = gatherer.elements(INPUT)
     result, ending = graph.output[0].name, None
@@ -123,8 +127,10 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
             if ranks and (formula := chains.table_for(node, constants, ranks[0])):
                 outputs = [gatherer.activate(values[formula.argument], Activation(curve=formula))]
             elif node.op_type in ENDINGS and call.is_live(0):
-                _check_ending(call, node.output[0] == last, standard_opset(source.proto))
-                result, ending, outputs = node.input[0], node.op_type, [call.live()]
+                if node.output[0] != last:
+                    raise ValueError(NOT_LAST)
+                ending = read_ending(node, call.live().shape, standard_opset(source.proto))
+                result, outputs = node.input[0], [call.live()]
             else:
                 outputs = _outputs(node, call, source)
             total += sum(value.size for value in outputs)
@@ -142,14 +148,6 @@ def read(source: Source, shape: tuple[int, ...], layout: Ints, *, stream: bool, 
     output_shape = y.shape[1:] if y.ndim > 1 and len(y) == 1 else y.shape or (1,)
     index = places.ravel().argsort()
     return Reading(gatherer.draft, output, output_shape, index, gatherer.host.ravel(), ending, result, tensors)
-
-
-def _check_ending(call: Call, is_last: bool, opset: int) -> None:
-    x, axis = call.live(), call.attributes.get("axis", -1 if opset >= 13 else 1)
-    if not -x.ndim <= axis < x.ndim:
-        raise ValueError(f"its axis is {axis}, and its operand has {x.ndim} axes")
-    if not is_last or x.size != (x.shape[axis] if opset >= 13 else math.prod(x.shape[axis:])):
-        raise ValueError("it is left to the host, so it must come last and take all the outputs together")
 
 
 def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[Any]]:
@@ -171,25 +169,31 @@ def _outputs(node: onnx.NodeProto, call: Call, source: Source) -> list[NDArray[A
     for index in range(len(moved), len(operands)):
         call.constant(index, 0.0)
     if call.kind == "Pad":
-        call.require(mode="constant", value=0.0)
-        if call.constant(2, 0.0).any():
-            raise ValueError("it must pad with zeros")
-        check_size(int(abs(call.constant(1, call.attributes.get("pads"))).sum()), f"The result of {label(node)}")
-        operands[2:3] = [None] * len(operands[2:3])
+        return [_padded(call)]
     if call.kind == "Reshape" and (batch := source.sizes[0]) > 1:
         target = call.constant(1).astype(np.int64)
         if batch in target and (target[0] == batch or target.prod() == batch * moved[0].size):
             target[list(target).index(batch)] = 1
         operands[1] = target
-    # The operator moves the numbers of the elements. Number 0, which is what Pad adds, is a zero.
-    table = np.concatenate([np.zeros(1, ELEMENT), *(value.ravel() for value in moved)])
-    starts = np.cumsum([1, *(value.size for value in moved)])
+    # The operator moves the numbers of the elements.
+    table = np.concatenate([value.ravel() for value in moved])
+    starts = np.cumsum([0, *(value.size for value in moved)])
     operands[: len(moved)] = [
         start + np.arange(value.size).reshape(value.shape) for start, value in zip(starts, moved, strict=False)
     ]
     numbers = _evaluate(node, operands, opset)
     check_size(max(each.size for each in numbers), f"The result of {label(node)}")
     return [table[each.astype(np.int64).ravel()].reshape(each.shape) for each in numbers]
+
+
+def _padded(call: Call) -> Elements:
+    x = call.live()
+    axes = padded_axes(call.attributes, x.shape, call.operands[1:])
+    check_size(extent(each.positions for each in axes), "A padded tensor")
+    y = x[np.ix_(*(each.places[:, 0].clip(0, each.size - 1) for each in axes))]
+    for number, each in enumerate(axes):
+        y.swapaxes(0, number)[each.gains[:, 0] == 0] = 0
+    return y
 
 
 def _evaluate(node: onnx.NodeProto, operands: list[NDArray[Any] | None], opset: int) -> list[NDArray[Any]]:

@@ -1,7 +1,6 @@
 """Turns a model of a sequence, or of one window of it, into a causal network on an unbounded stream of samples."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,14 +9,13 @@ import onnx
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Vector, Window
-from trigforge.golden.nn.walk import INPUT, walk
+from trigforge.golden.nn.walk import INPUT
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
 from trigforge.importers.real_cells import Cell
 from trigforge.importers.real_draft import Draft, Part
-from trigforge.importers.real_graph import REAL, RealLayer, RealNetwork, RealStream
+from trigforge.importers.real_graph import REAL, RealStream
 from trigforge.importers.real_operators import TooShortError
 from trigforge.importers.real_reader import Reading, Source, checked, read
-from trigforge.importers.tensors import Floats
 
 #: A model that takes any length is read at the first of these that is long enough for its convolutions.
 TRIAL_LENGTHS = (96, 768, 6144)
@@ -62,9 +60,8 @@ def read_stream(
     gain, offset = reading.host["gain"], reading.host["offset"]
     x = trial_rows(gain, offset)
     theirs = expected(source, reading, x.reshape(-1, *shape))
-    starts = {names[part]: start for part, start in stream.starts.items() if part in names}
     with np.errstate(all="ignore"):  # The check refuses what has overflowed.
-        ours = _run(network, x * gain + offset, starts)[:, delay::stride][:, : theirs.shape[1]]
+        ours = network.evaluate(x * gain + offset)[network.output][:, delay::stride][:, : theirs.shape[1]]
     if not ours.size:
         raise RefusedError(f"{name} looks {delay} samples ahead, which is past the end of its {samples} samples.")
     check_agreement(name, ours, theirs[:, : ours.shape[1]])
@@ -102,32 +99,17 @@ def _lookahead(proto: onnx.ModelProto, name: str, given: int | None, implied: in
     return int(text)
 
 
-def _run(network: RealNetwork, x: Floats, starts: Mapping[str, int]) -> Floats:
-    """The output, with each layer held at zero until the model's first position, as the model's padding has it."""
-    done = Counter[str]()
-
-    def apply(layer: RealLayer, values: list[Floats]) -> Floats:
-        y = layer.activate(layer.sums(values, {}))
-        samples = done[layer.name] + np.arange(y.shape[1])
-        done[layer.name] += y.shape[1]
-        return y * (samples >= starts.get(layer.name, 0))[:, None]
-
-    return walk(network.layers, x[..., None], apply)[network.output][..., 0]
-
-
 class _Stream:
     """Both conversions give the stream's part for each part of the frame, and the output's stride and delay."""
 
     def __init__(self, name: str) -> None:
         self.name, self.draft = name, Draft(Vector(1, REAL, None))
-        #: The sample at which a part holds the model's first position.
-        self.starts: dict[str, int] = {}
 
-    def window(self, part: str, taps: Sequence[int]) -> str:
+    def window(self, part: str, taps: Sequence[int], start: int = 0) -> str:
         before = self.draft.parts.get(part)
-        if len(taps) == 1 and before and isinstance(before.op, Window):
-            part, taps = before.inputs[0], [tap + taps[0] for tap in before.op.taps]
-        return part if list(taps) == [0] else self.draft.add(Window(tuple(taps), None), part)
+        if len(taps) == 1 and not start and before and isinstance(before.op, Window):
+            part, taps, start = before.inputs[0], [tap + taps[0] for tap in before.op.taps], before.op.start
+        return part if list(taps) == [0] and not start else self.draft.add(Window(tuple(taps), None, 1, start), part)
 
     def aligned(self, values: Sequence[Timed]) -> tuple[list[str], int]:
         latest = max(sample for _, sample in values)
@@ -142,18 +124,18 @@ class _Stream:
             stride, *others = {strides[source] for source in part.inputs}
             if others:
                 raise RefusedError(f"{self.name} cannot run on a stream: {part.origin} joins unequal strides.")
+            # What has looked ahead has values before the model's first position, where the file has zeros.
+            start = delay if delay >= stride else 0
             if isinstance(op, Window):
                 ahead = max(op.taps[-1], 0)
-                made = self.window(inputs[0], [(tap - ahead) * stride for tap in op.taps])
+                made = self.window(inputs[0], [(tap - ahead) * stride for tap in op.taps], start * (op.taps[0] < 0))
                 timed[key], strides[key] = (made, delay + ahead * stride), stride * op.stride
                 continue
-            known = len(self.draft.parts)
             if isinstance(op, Cell):
-                made = op.loop(self.draft, inputs[0], stride)
+                made = op.loop(self.draft, inputs[0], stride, start)
             else:
                 made = self.draft.add(op, *inputs, then=part.activation)
             timed[key], strides[key] = (made, delay), stride
-            self.starts |= dict.fromkeys(list(self.draft.parts)[known:], delay)
         return {key: made for key, (made, _) in timed.items()}, strides[reading.output], timed[reading.output][1]
 
     def slide(self, reading: Reading, samples: int) -> tuple[dict[str, str], int, int]:

@@ -19,7 +19,7 @@ from trigforge.importers.real_graph import RealDense, RealModel
 from trigforge.importers.real_models import open_model, read_real
 from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Review
-from trigforge.nn.host import Host, ended, input_rows
+from trigforge.nn.host import Host, input_rows
 from trigforge.nn.kernel import NetworkKernel, planned
 from trigforge.nn.precision import review_precision
 from trigforge.settings import Count
@@ -50,7 +50,7 @@ def _entering(model: RealModel, x: NDArray[Any]) -> Floats:
 
 
 def _leaving(model: RealModel, y: Floats) -> Floats:
-    return ended(y[:, model.output_index], model.ending)
+    return model.ending(y[:, model.output_index]) if model.ending else y[:, model.output_index]
 
 
 @dataclass(frozen=True, eq=False)

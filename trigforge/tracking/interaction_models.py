@@ -109,7 +109,7 @@ def _float(what: str, model: RealModel, scores: bool) -> FloatModel:
     return FloatModel(network, Line.of(model.input_gain, model.input_offset))
 
 
-def _check(what: str, network: Network | RealNetwork, entering: Ints, leaving: Ints, ending: str | None) -> None:
+def _check(what: str, network: Network | RealNetwork, entering: Ints, leaving: Ints, ending: object) -> None:
     if ending:
         raise RefusedError(f"{what} ends in {ending}. Only the MLP that scores may end in an operator, a Sigmoid.")
     if any(vector.length != 1 for vector in network.vectors.values()):

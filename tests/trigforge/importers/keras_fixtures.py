@@ -55,6 +55,22 @@ def models(keras):
         layers.GlobalAveragePooling1D(),
     ]
     yield "pooled", keras.Sequential([keras.Input((11, 2)), *pooled])
+    yield "nested", autoencoder(keras)
+
+
+def autoencoder(keras):
+    layers, norm = keras.layers, keras.layers.Normalization()
+    norm.adapt(np.random.default_rng(0).normal((1, -2), (2, 0.5), (9, 6, 4, 2)).astype(np.float32))
+    down = [layers.Conv2D(3, 3, 2, "same"), layers.BatchNormalization(), layers.Flatten(), layers.Dense(3)]
+    encoder = keras.Sequential([keras.Input((6, 4, 2)), layers.RandomFlip(), norm, *down])
+    down[0].trainable = False
+    z = keras.Input((3,))
+    y = layers.Reshape((3, 2, 2))(layers.Dense(12, activation="relu")(z))
+    y = keras.Sequential([layers.BatchNormalization(), layers.UpSampling2D(interpolation="bilinear")])(y)
+    decoder = keras.Model(z, layers.Conv2D(3, 2, padding="same")(y))
+    x = keras.Input((6, 4, 2))
+    y = keras.Sequential([layers.Dense(3)])(layers.Normalization(None, 0.5, 4.0)(encoder(x)))
+    return keras.Model(x, layers.Conv2D(3, 1, activation="softmax")(decoder(y)))
 
 
 def main(module):
@@ -67,8 +83,11 @@ def main(module):
             drawn = [rng.uniform(low, 1.5, each.shape) for low, each in zip(lows, model.weights, strict=True)]
             # Smaller kernels keep a deep model's values from growing until every activation saturates.
             model.set_weights([each * 0.4 if each.ndim == 4 else each for each in drawn])
+            # Keras 2 keeps a copy of an adapted layer's weights, which only this renews.
+            for layer in model._flatten_layers():
+                getattr(layer, "finalize_state", lambda: None)()
             x = rng.normal(0, 2, (4, *model.input_shape[1:])).astype(np.float32)
-            np.savez(folder / f"{stem}.npz", x=x, y=np.asarray(model(x)))
+            np.savez(folder / f"{stem}.npz", x=x, y=model.predict(x, verbose=0))
             model.save(str(folder / f"{stem}.keras"))
             model.save(str(folder / f"{stem}.h5"))
             (folder / f"{stem}-apart.json").write_text(model.to_json())

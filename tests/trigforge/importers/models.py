@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
-from scipy.special import log_softmax, softmax
 
 from tests.onnx_models import Graph
 from trigforge.golden.nn.operations import Previous
@@ -72,7 +71,7 @@ def predict(model, x):
     """Flat rows of a RealModel's output, with the host's parts."""
     given = np.reshape(x, (len(x), -1))[:, model.input_index] * model.input_gain + model.input_offset
     y = model.network.evaluate(given)[model.network.output][:, model.output_index]
-    return {"Softmax": softmax, "LogSoftmax": log_softmax}[model.ending](y, axis=1) if model.ending else y
+    return model.ending(y) if model.ending else y
 
 
 def rows(*shape):

@@ -130,7 +130,7 @@ OTHERS = {
     "a bias with more axes": (Model(2, 5).op("Conv", np.ones((3, 2, 2)), np.ones((4, 1, 1))), "bias of the shape"),
     "a cell with scalar weights": (Model(3, 2).op("GRU", 1.0, 1.0), "do not fit"),
     "a product with a scalar": (Model(3).op("MatMul", 2.0), "is a scalar"),
-    "an axis that is not there": (Model(3).linear(3, 2).op("Softmax", axis=7), "its axis is 7"),
+    "an axis that is not there": (Model(3).linear(3, 2).op("Softmax", axis=7), "its axis 7 must"),
     "a gain that vanishes": (Model(3).op("Mul", 1e-45).linear(3, 2), "scales its input by so little"),
 }
 

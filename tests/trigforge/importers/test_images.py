@@ -12,6 +12,7 @@ import trigforge
 from tests.onnx_models import execute
 from tests.trigforge.importers.models import Model, ints, kinds, predict, rows, runtime
 from trigforge import RefusedError
+from trigforge.importers.calibration import relative_error
 from trigforge.importers.real_models import read_real
 from trigforge.importers.streaming import read_stream
 
@@ -80,6 +81,32 @@ def pooled(kind, **attributes):
     return lambda q: start(q).settle().op(kind, **attributes).settle(2**-5, 9)
 
 
+def padded(mode, *pads):
+    return lambda q: start(q, opset=19).op("Relu").settle(zero=3).op("Pad", ints(*pads), mode=mode).conv(3, 2, 2, 2)
+
+
+def resized(*scales, **attributes):
+    return lambda q: start(q).op("Relu").settle().op("Resize", "", [1, 1, *scales], **attributes).conv(3, 2, 1, 2)
+
+
+def wrapped(net, axis):
+    """Circular padding, as PyTorch's older exporter writes it."""
+    x = net.last
+    first = net.op("Slice", ints(0), ints(2), ints(axis)).last
+    return net.op("Slice", ints(-1), ints(99), ints(axis), on=x).op("Concat", x, first, axis=axis)
+
+
+def decoder(net):
+    net.op("Flatten").linear(72, 4).op("Tanh").linear(4, 12).op("Reshape", ints(1, 2, 3, 2)).norm(2).op("Relu")
+    return net.conv(2, 1, 2, 2, kind="ConvTranspose", strides=[2, 2])
+
+
+def shuffled_into_a_skip(net):
+    skip = net.last
+    net.conv(2, 8, 2, 2, strides=[2, 2]).op("DepthToSpace", blocksize=2, mode="CRD").norm(2).op("Elu").norm(2)
+    return net.op("Concat", skip, axis=1).conv(4, 2, 3, 3, pads=[1] * 4)
+
+
 GELU = ("Div", 2**0.5), ("Erf",), ("Add", 1.0), ("Mul", 0.5)
 MODELS = {
     "residual": residual,
@@ -111,6 +138,17 @@ MODELS = {
     "mean": pooled("ReduceMean", axes=[-1, -2], keepdims=0),
     "sizes": lambda q: start(q).op("Resize", "", "", ints(1, 3, 18, 8)).settle(),
     "upsample": lambda q: start(q, opset=9).op("Upsample", [1, 1, 1, 3]).op("Relu").settle(),
+    "reflected": padded("reflect", 0, 0, 2, 1, 0, 0, 1, 3),
+    "edges": padded("edge", 0, 0, 0, 2, 0, 0, 0, 1),
+    "wrapped": padded("wrap", 0, 0, 1, 2, 0, 0, 1, 0),
+    "reflected input": lambda q: Net(q, 2, 9).op("Pad", ints(0, 0, 2, 0, 0, 1), mode="reflect").conv(2, 3, 3),
+    "bilinear": resized(2, 3, mode="linear"),
+    "bilinear to the corners": resized(2, 2, mode="linear", coordinate_transformation_mode="align_corners"),
+    "bilinear, shrinking": resized(0.5, 1.5, mode="linear"),
+    "bilinear sums": lambda q: start(q).norm(3).op("Resize", "", [1, 1, 1, 2], mode="linear").settle(),
+    "nearest by a fraction": resized(1.5, 2),
+    "softmax of each pixel": lambda q: start(q).op("Softmax", axis=1),
+    "softmax of each row": lambda q: start(q).op("LogSoftmax", axis=-1),
     "transposed": lambda q: Net(q, 4, 3, 2).conv(
         4, 2, 3, 2, kind="ConvTranspose", strides=[2, 3], pads=[1, 0, 1, 1], output_padding=[1, 0], group=2
     ),
@@ -125,11 +163,22 @@ MODELS = {
     "last function": lambda q: start(q).op("Mul", 0.5).op("Tanh").op("Flatten"),
     "slopes": lambda q: start(q).op("PRelu", np.array([0.25, -0.5, 0.1]).reshape(3, 1, 1)).settle(),
 }
+FLOAT_MODELS = MODELS | {
+    "wrapped by slices": lambda q: wrapped(wrapped(Net(q, 2, 5, 4), 2), 3).conv(2, 3, 3, 3),
+    "decoder": lambda q: decoder(start(q)),
+    "decoder of a sequence": lambda q: Net(q, 5).linear(5, 12).op("Reshape", ints(1, 3, 4)).conv(3, 2, 2),
+    "norm before the image": lambda q: (
+        Net(q, 5).linear(5, 12).op("Relu").norm(12).op("Reshape", ints(1, 2, 3, 2)).conv(2, 2, 2, 2, pads=[1] * 4)
+    ),
+    "pixel shuffle": lambda q: shuffled_into_a_skip(Net(q, 2, 6, 4)),
+    "last pixel shuffle": lambda q: Net(q, 2, 4, 3).conv(2, 8, 2, 2).op("DepthToSpace", blocksize=2),
+    "pixels into channels": lambda q: Net(q, 2, 6, 4).op("SpaceToDepth", blocksize=2).conv(8, 3, 2, 2),
+}
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FLOAT_MODELS)
 def test_a_float_model_equals_onnxruntime(name):
-    net = MODELS[name](False)
+    net = FLOAT_MODELS[name](False)
     x = rows(3, *net.shape[1:])
     np.testing.assert_allclose(predict(read_real(net.proto(), name), x), runtime(net.proto(), x), atol=2e-5)
 
@@ -144,9 +193,12 @@ def test_a_quantised_model_equals_the_executor(name, tmp_path):
     assert np.mean(np.abs(y - wanted) > 2e-5) <= 0.05 * name.startswith(("average", "mean"))
 
 
-@pytest.mark.parametrize(("name", "quantised"), [("residual", True), ("gelu", True), ("u-net", False), ("Elu", False)])
+@pytest.mark.parametrize(
+    ("name", "quantised"),
+    [("residual", True), ("gelu", True), ("wrapped", True), ("u-net", False), ("bilinear", False), ("decoder", False)],
+)
 def test_from_file_to_verdict(name, quantised, tmp_path):
-    net, path = MODELS[name](quantised), tmp_path / "model.onnx"
+    net, path = FLOAT_MODELS[name](quantised), tmp_path / "model.onnx"
     net.save(path) if quantised else onnx.save(net.proto(), path)
     result = trigforge.simulate(path, {"x": rows(12, *net.shape[1:])})
     facts = result.review.facts["source_model"]
@@ -175,15 +227,15 @@ def test_padding_norm_and_a_chain_of_operators_cost_no_layer_of_their_own():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda q: start(q).op("Resize", "", [1, 1, 2, 2], mode="linear"), "Resize.*not 'linear'"),
-        (lambda q: start(q).op("Resize", "", [1, 1, 1.5, 2]), "Resize.*whole number"),
-        (lambda q: start(q).op("Pad", ints(0, 0, 1, 1, 0, 0, 1, 1), mode="reflect"), "Pad"),
+        (lambda q: start(q).op("Resize", "", [1, 1, 2, 2], mode="cubic"), "Resize.*not 'cubic'"),
+        (lambda q: Net(q, 1, 40, 4).conv(1, 1, 1, 1).op("Resize", "", [1, 1, 1.5, 2]), "Resize.*shifted copies"),
+        (lambda q: start(q).op("Pad", ints(0, 0, 1, 1, 0, 0, 1, 1), 2.0), "Pad.*must be zero"),
         (lambda q: start(q).op("LRN", size=3).op("LpPool", kernel_shape=[2, 2]), "not supported: LRN .*, LpPool"),
         (lambda q: Net(q, 1, 3, 3, 3).conv(1, 2, 2, 2, 2), "Conv.*one sequence or"),
         (lambda q: start(q).op("Transpose", perm=[0, 2, 1, 3]).conv(6, 1, 2, 2), "Conv.*mixes positions"),
         (lambda q: start(q).op("ReduceMean", axes=[1]), "ReduceMean"),
         (lambda q: start(q).op("Pow", np.array([1.0, 2, 3]).reshape(3, 1, 1)), "Pow.*(single numbers|first input)"),
-        (lambda q: start(q).op("Softmax", axis=1), "Softmax.*all the outputs"),
+        (lambda q: start(q).op("Softmax", axis=1).op("Neg"), "Softmax.*the last node"),
         (lambda q: start(q).op("Resize", "", [1, 1, 1000, 1000]), "the limit is"),
     ],
 )
@@ -197,6 +249,22 @@ def test_what_is_not_read_is_refused(make, words, quantised, tmp_path):
 def test_a_function_needs_a_quantiser_before_the_next_layer(tmp_path):
     with pytest.raises(RefusedError, match=r"Conv.*no quantiser: Elu"):
         trigforge.load(start(True).op("Elu").conv(3, 1, 1, 1).save(tmp_path / "model.onnx"))
+
+
+def test_a_dense_layer_before_an_image_keeps_its_own_weights():
+    """A layer that picked each pixel's values from the vector would have as many weights as the square of its size."""
+    network = read_real(decoder(start(False)).proto(), "net").network
+    (layer,) = (layer for layer in network.layers if network.vectors[layer.name].length == 6 and layer.clip)
+    assert layer.op.weights.shape == (2, 6 * (4 + 1))
+
+
+def test_a_model_with_only_its_weights_quantised_gets_formats_from_the_budget(tmp_path):
+    net = Net(False, 2, 7, 5)
+    net.quantised = True
+    path = net.conv(2, 3, 2, 2).norm(3).op("Relu").conv(3, 2, 2, 2).op("Tanh").head(30).save(tmp_path / "model.onnx")
+    x = rows(50, 2, 7, 5)
+    y, wanted = trigforge.load(path, {"x": x}, error_budget=0.005).predict({"x": x})["y"], execute(path, x[:4])
+    assert 0 < relative_error(y[:4], wanted) < 0.01
 
 
 def test_pooling_cannot_run_on_a_stream():

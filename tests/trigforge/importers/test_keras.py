@@ -32,10 +32,10 @@ def read(path, length=None):
 def assert_agrees(path, stem, length=None):
     with np.load(path.with_name(f"{stem}.npz")) as arrays:
         assert np.ptp(arrays["y"], axis=0).max() > 0.01
-        np.testing.assert_allclose(predict(read(path, length), arrays["x"]), arrays["y"], atol=1e-5)
+        np.testing.assert_allclose(predict(read(path, length), arrays["x"]), arrays["y"].reshape(4, -1), atol=1e-5)
 
 
-@pytest.mark.parametrize("stem", ["branches", "cells", "images", "pooled"])
+@pytest.mark.parametrize("stem", ["branches", "cells", "images", "pooled", "nested"])
 @pytest.mark.parametrize("ending", [".keras", ".h5", "-apart.json", "-apart?weights.h5"])
 def test_each_kind_of_file_agrees_with_keras(saved, stem, ending):
     (path,) = saved.glob(stem + ending)
@@ -157,7 +157,7 @@ def test_other_peoples_models(name, last, outside_data):
     models = [read(outside_data / f"keras/{name}{ending}") for ending in (".json", "_weights.h5")]
     x = rows(3, *models[0].input_shape)
     assert predict(models[0], x).tolist() == predict(models[1], x).tolist()
-    assert (models[0].network.layers[-1].op.weights.shape, models[0].ending) == (last, "Softmax")
+    assert (models[0].network.layers[-1].op.weights.shape, str(models[0].ending)) == (last, "Softmax")
 
 
 def test_a_published_lstm(outside_data):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -53,34 +54,40 @@ def strided_cell():
 
 
 @pytest.mark.parametrize(
-    ("make", "lookahead", "stride", "settling"),
+    ("make", "lookahead", "stride"),
     [
-        (lambda: sequence().op("Sub", 3).op("Div", 2).conv(1, 1, 4, pads=[3, 0]), 0, 1, 0),
-        (lambda: sequence().conv(1, 2, 4).op("Relu").conv(2, 1, 2, dilations=[3]), 6, 1, 0),
-        (lambda: sequence().conv(1, 2, 2, strides=[2]).op("Tanh").conv(2, 1, 3, strides=[3]), 5, 6, 0),
-        (lambda: sequence().conv(1, 1, 2, dilations=[130], pads=[130, 0]), 0, 1, 0),
-        (lambda: Model(1, 150).conv(1, 1, 4, auto_pad="SAME_UPPER"), 2, 1, 0),
-        (lambda: Model("time", 1).recurrent("LSTM", 1, 2).recurrent("RNN", 2, 1), 0, 1, 0),
-        (branches, 2, 1, 1),
-        (skip, 2, 1, 0),
-        (chomped, 0, 1, 0),
-        (strided_cell, 0, 3, 0),
+        (lambda: sequence().op("Sub", 3).op("Div", 2).conv(1, 1, 4, pads=[3, 0]), 0, 1),
+        (lambda: sequence().conv(1, 2, 4).op("Relu").conv(2, 1, 2, dilations=[3]), 6, 1),
+        (lambda: sequence().conv(1, 2, 2, strides=[2]).op("Tanh").conv(2, 1, 3, strides=[3]), 5, 6),
+        (lambda: sequence().conv(1, 1, 2, dilations=[130], pads=[130, 0]), 0, 1),
+        (lambda: Model(1, 150).conv(1, 1, 4, auto_pad="SAME_UPPER"), 2, 1),
+        (lambda: Model("time", 1).recurrent("LSTM", 1, 2).recurrent("RNN", 2, 1), 0, 1),
+        (branches, 2, 1),
+        (skip, 2, 1),
+        (chomped, 0, 1),
+        (strided_cell, 0, 3),
+        (lambda: sequence().conv(1, 2, 3).op("Transpose", perm=[0, 2, 1]).recurrent("LSTM", 2, 1), 2, 1),
+        (lambda: sequence().conv(1, 2, 5, pads=[2, 2]).op("Tanh").conv(2, 1, 3, pads=[2, 2], dilations=[2]), 4, 1),
+        (lambda: sequence().conv(1, 2, 6, strides=[2]).op("Tanh").conv(2, 1, 3, pads=[2, 0]), 5, 2),
     ],
 )
-def test_a_sequence_model_becomes_causal(make, lookahead, stride, settling):
+def test_a_sequence_model_becomes_causal(make, lookahead, stride):
     proto, x = make().proto(), rows(2, 150)
     stream = read_stream(proto, "model")
     assert (stream.lookahead, stream.stride, stream.lead_in) == (lookahead, stride, 0)
     assert all(state.lag == stride for state in states(stream.network))
     ours, theirs = play(stream, x)[:, lookahead::stride], runtime(proto, shaped(proto, x))
-    np.testing.assert_allclose(ours[:, settling:], theirs[:, settling : ours.shape[1]], atol=2e-5)
+    np.testing.assert_allclose(ours, theirs[:, : ours.shape[1]], atol=2e-5)
 
 
-def test_a_state_after_a_lookahead_differs_only_by_its_start():
-    proto = sequence().conv(1, 2, 3).op("Transpose", perm=[0, 2, 1]).recurrent("RNN", 2, 1).proto()
-    x = rows(2, 60)
-    ours = play(read_stream(proto, "model"), x)[:, 2:]
-    np.testing.assert_allclose(ours[:, 30:], runtime(proto, x[:, None])[:, 30:], atol=2e-5)
+def test_the_verilog_gives_the_files_outputs_from_the_first_on(tmp_path):
+    graph = sequence().conv(1, 2, 3, pads=[1, 1]).op("Relu").conv(2, 2, 2, pads=[1, 0])
+    proto, x = graph.op("Transpose", perm=[0, 2, 1]).recurrent("RNN", 2, 1, activations=["Relu"]).proto(), rows(30, 3)
+    onnx.save(proto, tmp_path / "model.onnx")
+    result = trigforge.simulate(trigforge.load(tmp_path / "model.onnx", {"x": x}, channels=3, error_budget=0.002))
+    wanted = runtime(proto, x.T[:, None]).T
+    assert result.passed and wanted[0].any()
+    np.testing.assert_allclose(result.outputs["y"], wanted, atol=0.02 * wanted.max())
 
 
 def window():

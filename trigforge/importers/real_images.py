@@ -38,7 +38,7 @@ def _convolution(call: Call) -> Elements | tuple[Elements, ...]:
     margins = _margins(x) if call.kind == "Conv" else None
     read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
     if margins is not None:
-        x = x[(..., *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
+        x = x[(slice(None), slice(None), *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
     if (bias := call.constant(2, np.zeros(len(read.weights)))).shape != read.weights.shape[:1]:
         raise ValueError(f"it has {len(read.weights)} outputs, and a bias of the shape {bias.shape}")
     pixels = _gathered(call, x)

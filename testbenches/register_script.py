@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from trigforge.hdl_gen.registers import ADDRESS_BITS, DECODE_ERROR, OKAY, Setting, addresses
-from trigforge.testbenches.script import Exactly, Script, Step
+from trigforge.testbenches import registers
+from trigforge.testbenches.script import Script, Step
 
 #: The random writes to each register.
 WRITES = 12
@@ -18,12 +19,12 @@ def register_script(settings: Mapping[str, Setting], seed: int) -> Script:
     strays = sorted({address ^ 1 << bit for address in masks for bit in range(2, ADDRESS_BITS)} - set(masks))
     held: dict[int, int] = {}
 
-    def responses(targets: list[int]) -> dict[str, np.ndarray]:
-        return {"resp": np.array([OKAY if target in held else DECODE_ERROR for target in targets])}
+    def responses(targets: list[int]) -> list[int]:
+        return [OKAY if target in held else DECODE_ERROR for target in targets]
 
     def read(targets: list[int]) -> Step:
-        answers = Exactly({"data": np.array([held.get(target, 0) for target in targets]), **responses(targets)})
-        return Step({"axi_ar": {"addr": np.array(targets)}}, {"axi_r": answers}, bound=2 * len(targets), barrier=True)
+        words = np.array([held.get(target, 0) for target in targets])
+        return registers.read(np.array(targets), words, responses(targets))
 
     def write(targets: list[int]) -> Step:
         words, strobes = rng.integers(0, 1 << 32, len(targets)), rng.integers(0, 16, len(targets))
@@ -31,8 +32,7 @@ def register_script(settings: Mapping[str, Setting], seed: int) -> Script:
             if target in held:
                 written = sum(0xFF << 8 * byte for byte in range(4) if strobe >> byte & 1) & masks[target]
                 held[target] = held[target] & ~written | word & written
-        beats = {"axi_aw": {"addr": np.array(targets)}, "axi_w": {"data": words, "strb": strobes}}
-        return Step(beats, {"axi_b": Exactly(responses(targets))}, bound=3 * len(targets), barrier=True)
+        return registers.write(np.array(targets), words, strobes, responses(targets))
 
     def steps() -> Iterator[Step]:
         for _ in range(2):

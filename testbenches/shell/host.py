@@ -14,6 +14,7 @@ from trigforge.testbenches.build import Model
 from trigforge.testbenches.engine import ENDED, PAYLOAD, Move, Setup, Words
 from trigforge.testbenches.native import NativeEngine
 from trigforge.testbenches.packing import pack, unpack
+from trigforge.testbenches.registers import write
 from trigforge.testbenches.shell.buffers import argument_writes
 from trigforge.testbenches.shell.jobs import Job
 
@@ -38,10 +39,7 @@ def call(model: Model, job: Job, stalls: Mapping[str, NDArray[np.bool_]] | None 
     protocol = {"global_interrupt_enable": 1, "interrupt_enable": 1, "control": AP_START}
     writes = argument_writes(plan, pointers | job.counts(MOST_BEATS))
     addresses, words = np.array([*writes, *((4 * PROTOCOL.index(name), word) for name, word in protocol.items())]).T
-    feed = {
-        "axi_aw": pack(channels["axi_aw"], {"addr": addresses}),
-        "axi_w": pack(channels["axi_w"], {"data": words, "strb": np.full(len(words), 0b1111)}),
-    }
+    feed = {name: pack(channels[name], beats) for name, beats in write(addresses, words).send.items()}
     inputs = job.inputs
     feed |= {f"{b.name}_words": _packed(b, inputs[b.name]) for b in plan.buffers if not b.written}
 

@@ -134,7 +134,9 @@ def _places(value):
             yield from _places(value[key])
 
 
-def in_json(rng, data):
+def in_json(rng, data, words=()):
+    """`words` are strings that mean something in a file of this kind. By default they are Keras's layers."""
+    words = words or sorted(keras_config.LAYERS)
     root = [json.loads(data)]
     places = list(_places(root))
     (parent, key), (other, other_key) = rng.choice(places), rng.choice(places)
@@ -147,7 +149,7 @@ def in_json(rng, data):
             parent[key] = rng.choice((None, True, [], {}, [parent[key]], [parent[key]] * 2, "NESTED"))
         case _ if isinstance(parent[key], str):
             names = [each["name"] for each, name in places if name == "name"]
-            parent[key] = rng.choice(rng.choice((WORDS, names, sorted(keras_config.LAYERS))))
+            parent[key] = rng.choice(rng.choice((WORDS, names or words, words)))
         case _:
             parent[key] = rng.choice((*INTEGERS, *INTEGERS, 10**30, *REALS, "1"))
     depth = rng.choice((500, 100_000))

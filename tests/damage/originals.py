@@ -6,11 +6,14 @@ import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 
 from tests.onnx_models import Graph
 from tests.trigforge.importers.models import Model, ints
+from trigforge import Item, Trial
+from trigforge.fuzz.saved import SavedFailure
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,30 @@ def components_inputs():
         Original({"in.npz": saved(save, **edges, **sizes)}, "components", "in.npz", settings)
         for save, settings in ((np.savez, {}), (np.savez_compressed, {"score_bits": 8}))
         for sizes in ({"n_nodes": 6}, {"n_nodes": [5, 3], "n_edges": [3, 2]})
+    ]
+
+
+def saved_failures():
+    edges = {"edge_index": np.array([[0, 1], [1, 2]]), "scores": np.float32([0.5, 1]), "n_nodes": np.array(4)}
+    points = {"points": np.int16([[1, 2], [3, 5]]), "radius": np.array(4)}
+    cases = [
+        (
+            "mlp",
+            {"shape": "2-3"},
+            [Item({"x": normal(2, 2)}, pause=3, cut=0.5), Item({"x": normal(1, 2)}, joined=True)],
+        ),
+        ("model.onnx", {}, [Item({"x": normal(1, 4)})]),
+        ("lar-of", {"crossings": 20, "pulse": "pulse.csv"}, [Item({"x": normal(2, 2)})]),
+        ("components", {"capacity": 40, "cut": 0.5}, [Item(None), Item(edges)]),
+        ("radius", {"capacity": 40, "dimensions": 2}, [Item(None, registers=True), Item(points)]),
+    ]
+    others = design_files()[0].others
+    failures = [
+        SavedFailure(message="made up", design=design, set=settings).with_trial(Trial(tuple(items), 0.1, 0.5, 7))
+        for design, settings, items in cases
+    ]
+    return [
+        Original({"a.failure.json": msgspec.json.encode(each)}, "a.failure.json", others=others) for each in failures
     ]
 
 

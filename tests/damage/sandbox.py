@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import trigforge
+from trigforge.fuzz.trials import Staged
 from trigforge.tracking.hits import read_event
 
 MEMORY = 3 << 30
@@ -46,6 +47,9 @@ def use(folder, source, inputs=None, settings=None):
     design = trigforge.load(
         source if source in trigforge.CATALOGUE else folder / source, inputs and folder / inputs, **settings or {}
     )
+    if design.trial:
+        Staged(design.kernel, design.trial)
+        return
     arrays = design.inputs or design.kernel.workload(0)
     design.kernel.bench(arrays)
     for name, values in design.predict(arrays).items():

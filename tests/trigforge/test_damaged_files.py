@@ -30,11 +30,13 @@ KINDS = {
     originals.pulse_tables: 20,
     originals.radius_inputs: 60,
     originals.components_inputs: 60,
+    originals.saved_failures: 60,
     originals.hits_files: 40,
     originals.quantised_models: 100,
     originals.float_models: 100,
     originals.keras_models: 20,
 }
+FAILURE_WORDS = ("bool", "object", "uint64", "int8", "float16", "mvau", "radius", "lar-of", "inf", "nan")
 STRUCTURES = {
     ".toml": data_damage.in_toml,
     ".npy": data_damage.in_npy,
@@ -43,12 +45,14 @@ STRUCTURES = {
     ".gz": lambda rng, data: data_damage.in_gzip(rng, data, damaged),
     ".onnx": model_damage.in_onnx,
     ".json": model_damage.in_json,
+    ".failure.json": lambda rng, data: model_damage.in_json(rng, data, FAILURE_WORDS),
     ".h5": model_damage.in_hdf5,
 }
 
 
 def damaged(rng, name, data):
-    return (data_damage.in_bytes if rng.random() < 0.25 else STRUCTURES[Path(name).suffix])(rng, data)
+    structure = STRUCTURES.get("".join(Path(name).suffixes)) or STRUCTURES[Path(name).suffix]
+    return (data_damage.in_bytes if rng.random() < 0.25 else structure)(rng, data)
 
 
 @pytest.fixture(scope="module")

@@ -142,9 +142,8 @@ def run_fuzzer(
         raise RefusedError(f"The minutes must be above 0 and at most {MAX_MINUTES:,}, and the seed 0 or more.")
     if (settings or inputs or rtl) and not designs:
         raise RefusedError("Name the design that --set, --input or --rtl is for.")
-    given = (None if path is None else Path(path) for path in (inputs, rtl))
-    options = (settings or {}, *given)
-    subjects = [each for source in designs for each in named_subjects(os.fspath(source), *options)]  # type: ignore[arg-type]
+    data, folder = (None if path is None else Path(path) for path in (inputs, rtl))
+    subjects = [each for source in designs for each in named_subjects(os.fspath(source), settings or {}, data, folder)]
     subjects = subjects or every_subject()
     results, workers = [Fuzzed(subject.name) for subject in subjects], Workers(jobs).count
     runtime()

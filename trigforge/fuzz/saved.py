@@ -1,13 +1,14 @@
 """A failure as a small JSON file, which `trigforge sim` replays."""
 
 import os
-from math import prod
+from math import isfinite, prod
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from trigforge.fuzz.trials import Item, Trial
 from trigforge.golden.errors import RefusedError
@@ -23,11 +24,27 @@ _Share = Annotated[float, Meta(ge=0, le=0.99)]
 class _Array(msgspec.Struct, forbid_unknown_fields=True):
     type: Annotated[str, Meta(pattern=r"^(bool|object|u?int(8|16|32|64)|float(16|32|64))$")]
     shape: list[Annotated[int, Meta(ge=0, le=MAX_BYTES)]]
-    values: list[bool | int | float]
+    #: JSON has no number for the last three.
+    values: list[bool | int | float | Literal["inf", "-inf", "nan"]]
 
     def __post_init__(self) -> None:
         if prod(self.shape) != len(self.values):
             raise ValueError(f"an array of shape {self.shape} has {len(self.values)} values")
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> Self:
+        values = [
+            str(each) if isinstance(each, float) and not isfinite(each) else each for each in array.ravel().tolist()
+        ]
+        return cls(array.dtype.name, list(array.shape), values)  # type: ignore[arg-type]
+
+    def array(self) -> NDArray[Any]:
+        values = [float(each) if isinstance(each, str) else each for each in self.values]
+        try:
+            with np.errstate(over="raise"):
+                return np.array(values, self.type).reshape(self.shape)
+        except (ArithmeticError, ValueError) as error:
+            raise RefusedError(f"An array of the saved failure does not fit its type or shape: {error}.") from None
 
 
 class _Item(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -59,24 +76,17 @@ class SavedFailure(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         items = (Item(_arrays(item.inputs), item.joined, item.pause, item.cut, item.registers) for item in self.items)
         return Trial(tuple(items), self.gaps, self.stall, self.seed) if self.items else None
 
-    def with_trial(self, trial: Trial) -> "SavedFailure":
+    def with_trial(self, trial: Trial) -> Self:
         items = [_Item(_stored(item.inputs), item.joined, item.pause, item.cut, item.registers) for item in trial.items]
         return msgspec.structs.replace(self, items=items, gaps=trial.gaps, stall=trial.stall, seed=trial.seed)
 
 
 def _stored(inputs: Arrays | None) -> dict[str, _Array] | None:
-    if inputs is None:
-        return None
-    return {name: _Array(array.dtype.name, list(array.shape), array.ravel().tolist()) for name, array in inputs.items()}
+    return None if inputs is None else {name: _Array.of(array) for name, array in inputs.items()}
 
 
 def _arrays(stored: dict[str, _Array] | None) -> Arrays | None:
-    if stored is None:
-        return None
-    try:
-        return {name: np.array(array.values, array.type).reshape(array.shape) for name, array in stored.items()}
-    except (OverflowError, ValueError) as error:
-        raise RefusedError(f"An array of the saved failure does not fit its type or shape: {error}.") from error
+    return None if stored is None else {name: each.array() for name, each in stored.items()}
 
 
 def read_failure(path: Path) -> SavedFailure:

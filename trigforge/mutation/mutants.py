@@ -130,9 +130,13 @@ class Mutated:
         text = text.replace("// synopsys parallel_case", "")
         return build(replace(self.rtl, files=self.rtl.files | {f"{self.rtl.top}.v": text}))
 
+    @cached_property
+    def _selected(self) -> ctypes.c_uint:
+        return ctypes.c_uint.in_dll(ctypes.CDLL(str(self._model.library)), SELECT)
+
     def select(self, number: int) -> Model:
         """The model, whose runs in this process have the fault `number` from now on, or none for 0."""
-        ctypes.c_uint.in_dll(ctypes.CDLL(str(self._model.library)), SELECT).value = number
+        self._selected.value = number
         return self._model
 
 

@@ -1,5 +1,10 @@
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -71,6 +76,7 @@ def test_a_missing_forward_between_two_unions_is_found_shrunk_and_replayed_on_bo
     said = run(f"fuzz {arguments} --minutes 1 --seed 0 --jobs 1 --no-coverage", status=1)
     (file,) = Path("build/failures").iterdir()
     saved = read_failure(file)
+    assert f"saved in {file}" in said
     assert saved.message in said and f"trigforge sim {file} --waves" in said and file.stat().st_size < 2000
     assert sum(len(item.inputs["scores"]) for item in saved.trial.items) <= 5
     assert json.loads(Path("build/fuzz.json").read_text())["subjects"][0]["failures"][0]["file"] == str(file)
@@ -116,6 +122,27 @@ def test_a_failure_of_a_drawn_network_is_saved_with_it_and_moves_with_it(name):
     assert again.passed and again.run.digest == trigforge.simulate(design, trial).run.digest
 
 
+def test_a_saved_array_comes_back_exactly():
+    inputs = {"a": np.array([[-np.inf, np.nan, 1 / 3]], np.float32), "b": np.array([1 << 70, -3]), "c": np.array(True)}
+    found = _save("mvau", Configuration("mvau"), Round(fault="made up", trial=Trial((Item(inputs),))), Path())
+    for name, array in read_failure(found.file).trial.plain.items():
+        np.testing.assert_array_equal(array, inputs[name], strict=True)
+
+
+def test_ctrl_c_in_a_build_leaves_no_process_and_no_file(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, "-m", "trigforge", "fuzz", "layers", "--minutes", "9", "--jobs", "1", "--seed", "0"]
+    options = {"env": os.environ | {"TMPDIR": str(scratch)}, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **options) as fuzz:
+        while fuzz.poll() is None and not list(scratch.glob("*/*/models/*/cpp/piece*")):
+            time.sleep(0.05)
+        os.killpg(fuzz.pid, signal.SIGINT)
+        assert "Traceback" not in fuzz.communicate()[1] and fuzz.returncode == 130
+    states = subprocess.check_output(["ps", "-A", "-o", "pgid=,stat="], text=True).splitlines()
+    assert [line for line in states if int(line.split()[0]) == fuzz.pid and "Z" not in line] == []
+    assert list(scratch.iterdir()) == [] and not Path(".hypothesis").exists()
+
+
 def test_shrinking_keeps_just_what_the_fault_needs():
     rows = np.arange(120).reshape(40, 3)
     noise = Item({"x": rows + 500, "weights": np.ones(40)}, joined=True, pause=9)
@@ -142,6 +169,7 @@ GOOD = {
         ('"message"', '"format": 2, "message"', "format"),
         ("[22]", "[22, 9]", "has 22 values"),
         ("[0, ", "[300, ", "does not fit its type"),
+        ("[0, ", '["inf", ', "does not fit its type"),
         ("int8", "O", "type"),
         ('"mvau"', '"a.failure.json"', "no saved failure"),
         (json.dumps(GOOD["items"][0]["inputs"]), "null", "no capacity"),

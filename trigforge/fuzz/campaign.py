@@ -23,7 +23,7 @@ from trigforge.fuzz.subjects import Configuration, Subject, every_subject, named
 from trigforge.golden.errors import RefusedError
 from trigforge.report.files import write_bytes
 from trigforge.testbenches.build import runtime
-from trigforge.testbenches.cache import fingerprint, scratch_cache
+from trigforge.testbenches.cache import cache_root, fingerprint, scratch_cache
 from trigforge.testbenches.coverage import Coverage
 from trigforge.workers import ShortLived, Workers
 
@@ -86,6 +86,8 @@ _Outcome = tuple[Configuration, Round | None]
 def _work(job: _Job) -> _Outcome:
     """A drawn configuration that is refused has no round."""
     tempfile.tempdir = os.environ["TMPDIR"] = job.scratch
+    # Hypothesis would otherwise leave a folder of its own in the working directory.
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache_root() / "hypothesis"))
     chosen, began = job.subject.configuration(job.turn, job.seed), time.time()
     own = chosen == job.subject.own
     with tempfile.TemporaryDirectory() as folder, nullcontext() if own else scratch_cache():

@@ -22,13 +22,8 @@ from trigforge.fuzz.saved import read_failure
 
 #: In the union-find's memory of parents, what forwards one union's write to the read of the next.
 FORWARD = r"write_address == choosing1(?=\)\) \?)"
-RATES = {
-    "mvau": "",
-    "mlp": "",
-    "lar-of": "each input is drawn, modelled and checked in Python",
-    "components": "each input is drawn, modelled and checked in Python",
-    "radius": "each input is drawn, modelled and checked in Python",
-}
+SMALL = ("mvau", "mlp", "lar-of", "components", "radius")
+SLOW = "the time is spread over Hypothesis, the golden model and the checks, which run in Python for each input"
 
 
 def rate(name: str, count: int = 600) -> float:
@@ -73,7 +68,7 @@ def long_run(minutes: float, *designs: str) -> Iterator[Figure]:
 
 
 def figures() -> Iterator[Figure]:
-    for name, why in RATES.items():
-        yield Figure(f"Small `{name}`, rate of fuzzing", rate(name), "trials/s", at_least=200, why=why)
+    for name in SMALL:
+        yield Figure(f"Small `{name}`, rate of fuzzing", rate(name), "trials/s", at_least=200, why=SLOW)
     yield from planted_fault()
     yield from long_run(float(os.environ.get("FUZZ_MINUTES", 60)))

@@ -1,10 +1,12 @@
 """Reads Verilog from anywhere that has a design's ports: an export, or a hand-written or HLS kernel."""
 
 import json
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from trigforge.designs import Design
 from trigforge.golden.errors import RefusedError
 from trigforge.hdl_gen.ports import CLOCK, RESET, Channel
 from trigforge.hdl_gen.top import Rtl
@@ -21,9 +23,15 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _MODULE = re.compile(r"\bmodule\s+(\w+)((?:\s+import[^;]*;)*[^;]*);(.*?)\bendmodule\b", re.DOTALL)
 
 
-def read_rtl(folder: Path, channels: tuple[Channel, ...]) -> Rtl:
-    """The Verilog in and below `folder`, with the ports of `channels` and whichever of their probes it has kept."""
-    files = _files(folder / "rtl" if (folder / "manifest.json").is_file() else folder)
+def read_rtl(folder: Path, design: Design) -> Rtl:
+    """The Verilog in and below `folder`, with the ports of `design` and whichever of its probes it has kept."""
+    channels, exported = design.rtl.channels, (folder / "manifest.json").is_file()
+    files = _files(folder / "rtl" if exported else folder)
+    if exported:
+        from trigforge.export.folder import other_origin
+
+        if warning := other_origin(folder, design):
+            logging.getLogger("trigforge").warning(warning)
     ports = {CLOCK: 1, RESET: 1}
     for channel in channels:
         if channel.role != "probe":

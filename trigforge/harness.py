@@ -58,7 +58,7 @@ class Harness:
 
     def __init__(self, design: Design, folder: Path | None, *, waves: bool = False, scrambled: bool = False) -> None:
         self.design, self.foreign = design, folder is not None
-        self.sources = design.rtl if folder is None else read_rtl(folder, design.rtl.channels)
+        self.sources = design.rtl if folder is None else read_rtl(folder, design)
         self.model = build(
             without_power_up(self.sources) if scrambled and not self.foreign else self.sources, waves=waves
         )

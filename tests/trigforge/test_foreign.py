@@ -1,5 +1,6 @@
 """`--rtl` on Verilog that is not as we wrote it."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 import trigforge
 from trigforge.cli import app
+from trigforge.testbenches.engine import OFFERED
 
 #: One signed 8-bit input and output a beat.
 SETTINGS = {"input_size": 1, "output_size": 1, "input_bits": 8, "output_bits": 8}
@@ -77,4 +79,19 @@ def test_an_export_with_one_operator_changed_fails_and_names_the_first_wrong_bea
     file = Path("out/rtl/mine_top.v")
     file.write_text(file.read_text().replace(") * $signed(", ") + $signed(", 1))
     done = CliRunner().invoke(app, command)
-    assert done.exit_code == 1 and "in beat 0 of event 0 is" in done.output
+    assert done.exit_code == 1 and "in beat 0 of event 0 is" in done.output and "another circuit" not in done.output
+
+
+def test_an_export_that_is_checked_with_other_settings_is_told_so():
+    trigforge.write_export("mvau", "out")
+    done = CliRunner().invoke(app, ["sim", "mvau", "--set", "weight_seed=1", "--rtl", "out", "--engine", "native"])
+    assert done.exit_code == 1 and "another circuit than this one, which had weight_seed=0." in done.output
+
+
+@pytest.mark.parametrize("engine", ["native", "cocotb"])
+def test_cycle_n_is_at_2n_nanoseconds_in_the_waveform(engine):
+    result = trigforge.simulate("mvau", engine=engine, waves="waves.vcd")
+    text = Path("waves.vcd").read_text()
+    code = re.search(r"(\S+) s_axis_x_tvalid ", text)[1]
+    rise = re.findall(r"^#(\d+)$", text[: text.index(f"\n1{code}\n")], re.MULTILINE)[-1]
+    assert re.search(r"\$timescale\s+1ps", text) and int(rise) == 2000 * result.run.traces["x"].head[0, OFFERED]

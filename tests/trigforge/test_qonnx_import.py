@@ -171,7 +171,7 @@ def test_normalised_inputs_are_snapped_after_the_host_has_scaled_them(tmp_path):
     x = vector(0, 1, 500, 5) * [1, 10, 100, 1000, 0.01]
     graph = Graph(5).op("Sub", x.mean(axis=0)).op("Div", x.std(axis=0)).dense(5, 3).quant(0.125, 6)
     design = load(graph, tmp_path, x)
-    assert "Before: multiply x by (one for each element)" in design.kernel.host.steps
+    assert "Before: multiply x by x_gain" in design.kernel.host.steps
     assert agreement(design, x)["unexplained"] == 0
 
 

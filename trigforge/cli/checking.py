@@ -84,7 +84,7 @@ def sim(
         results = [result for each in with_progress(planned, check, at_once) for result in each]
         with waiting("writing the report"):
             page = write_report(results, out)
-    show_results(console, results, page)
+    show_results(console, results, page, waves=waves)
     if not all(result.passed for result in results):
         raise typer.Exit(FAILED)
 

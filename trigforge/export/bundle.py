@@ -31,6 +31,11 @@ def plain_name(text: str) -> str:
     return "_".join(words if words and words[0][0].isalpha() else ["design", *words])[:LONGEST_NAME].rstrip("_")
 
 
+def prefixed(name: str, text: str) -> str:
+    """With an export's name in place of our own prefix."""
+    return re.sub(rf"\b{PREFIX}", f"{name}_", text)
+
+
 @dataclass(frozen=True)
 class Bundle:
     """`name` is plain, and is the only part of an export's Verilog, scripts and file names that a user chose."""
@@ -43,7 +48,7 @@ class Bundle:
     device: Device
 
     def prefixed(self, text: str) -> str:
-        return re.sub(rf"\b{PREFIX}", f"{self.name}_", text)
+        return prefixed(self.name, text)
 
     def verilog(self, folder: str, files: Mapping[str, str]) -> Files:
         """Verilog files in `folder`, with this export's prefix on them and on their modules."""

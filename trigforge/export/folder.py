@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from trigforge.export.bundle import Files
+from trigforge.designs import Design
+from trigforge.export.bundle import Files, prefixed
 from trigforge.golden.errors import RefusedError
 from trigforge.report.files import json_bytes, write_bytes
 
@@ -20,6 +21,7 @@ class _Owned(msgspec.Struct):
     generator: str
     name: str
     files: dict[str, str]
+    settings: dict[str, Any] = {}
 
 
 def _digest(content: bytes) -> str:
@@ -38,6 +40,24 @@ def _earlier(out: Path, name: str) -> dict[str, str]:
     return {
         path: digest for path, digest in owned.files.items() if (out / path).resolve().is_relative_to(out.resolve())
     }
+
+
+def other_origin(folder: Path, design: Design) -> str | None:
+    """What to tell a user who checks the export in `folder` against a design that it was not made from."""
+    try:
+        owned = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Owned)
+    except (OSError, msgspec.MsgspecError):
+        return None
+    ours = {_digest(prefixed(owned.name, text).encode()) for text in design.verilog.values()}
+    if ours <= set(owned.files.values()):
+        return None
+    settings = msgspec.json.decode(json_bytes(design.settings))
+    others = [f"{key}={value}" for key, value in owned.settings.items() if settings.get(key, value) != value]
+    difference = f", which had {', '.join(others)}" if others else ""
+    return (
+        f"{folder} is the export of another circuit than this one{difference}. "
+        "Unless another version of trigforge made it, give the same design, --input and --set as to the export."
+    )
 
 
 def prepare(out: Path, files: Files, manifest: dict[str, Any]) -> Callable[[], None]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,12 @@ from trigforge.export.folder import MANIFEST, prepare
 from trigforge.export.replay import replay_files
 from trigforge.export.targets import TARGETS
 from trigforge.golden.errors import FailedError, RefusedError
+from trigforge.harness import Conditions, Progress, compiled
 from trigforge.hdl_gen.ports import Channel
 from trigforge.hdl_gen.registers import addresses
 from trigforge.settings import suggest
 from trigforge.simulation import simulate
-from trigforge.testbenches.build import build, toolchain
-from trigforge.testbenches.run import play
+from trigforge.testbenches.build import toolchain
 
 FORMAT = 1
 
@@ -33,7 +34,7 @@ def write_export(
     *,
     target: str = "generic",
     name: str | None = None,
-    progress: Callable[[str, float], None] = lambda phase, share: None,
+    progress: Progress = lambda phase, share: None,
 ) -> Path:
     """Simulate `design`, and if it passes write it into the folder `out`. Returns the path of the manifest.
 
@@ -43,10 +44,11 @@ def write_export(
         raise RefusedError(f"There is no target {target!r}. {suggest(target, TARGETS)}")
     if not isinstance(design, Design):
         design = load(design)
-    _require(design, simulate(design, engine="native", progress=progress).diagnosis)
-    progress("exporting", 1)
+    # A kernel's own workload is checked as it is recorded for the testbench.
+    if design.stages or design.inputs is not None or design.trial is not None:
+        _require(design, simulate(design, engine="native", progress=progress).diagnosis)
     folders = _chain if design.stages else _kernel
-    for write in list(folders(design, Path(out), target, plain_name(name or design.name))):
+    for write in list(folders(design, Path(out), target, plain_name(name or design.name), progress)):
         write()
     return Path(out) / MANIFEST
 
@@ -56,7 +58,7 @@ def _require(design: Design, faults: list[str]) -> None:
         raise FailedError("\n".join([f"{design.name} failed its check, so it was not exported.", *faults]))
 
 
-def _chain(design: Design, out: Path, target: str, name: str) -> Iterator[Callable[[], None]]:
+def _chain(design: Design, out: Path, target: str, name: str, progress: Progress) -> Iterator[Callable[[], None]]:
     """Each stage is an export of its own, in a folder of its name."""
     assert isinstance(design.body, Chain)
     steps = design.body.host_steps()
@@ -66,12 +68,15 @@ def _chain(design: Design, out: Path, target: str, name: str) -> Iterator[Callab
     manifest |= {"stages": list(design.stages), "host_steps": steps}
     yield prepare(out, {"README.md": "\n".join(lines).strip() + "\n"}, manifest)
     for key, stage in design.stages.items():
-        yield from _kernel(stage, out / key, target, plain_name(f"{name[: LONGEST_NAME - len(key) - 1]}_{key}"))
+        own = plain_name(f"{name[: LONGEST_NAME - len(key) - 1]}_{key}")
+        yield from _kernel(stage, out / key, target, own, progress)
 
 
-def _kernel(design: Design, out: Path, target: str, name: str) -> Iterator[Callable[[], None]]:
-    run = play(build(design.rtl), design.kernel.bench(design.kernel.workload(0)).script(), head=sys.maxsize)
-    _require(design, [failure.message for failure in run.failures])
+def _kernel(design: Design, out: Path, target: str, name: str, progress: Progress) -> Iterator[Callable[[], None]]:
+    bench, harness = design.kernel.bench(design.kernel.workload(0)), compiled(design, Conditions("native"), progress)
+    run = harness.play_bench(bench, head=sys.maxsize, progress=partial(progress, f"recording {name}'s testbench"))
+    reviewed = bench.review(run).failures if design.inputs is None else ()
+    _require(design, [failure.message for failure in (*run.failures, *reviewed)])
     settings, hosting = design.settings, design.kernel.hosting()
     bundle = Bundle(name, design.rtl, hosting, settings.running_mhz, DEVICES[settings.device])
     testbench = replay_files(bundle, run)

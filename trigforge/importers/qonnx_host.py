@@ -44,27 +44,26 @@ class ModelHost(Host):
     @property
     def steps(self) -> list[str]:
         quantiser = self.entry.quantiser
-        grid = f"{self.format} with step {_amount(quantiser.scale)} and zero point {_amount(quantiser.zero)}"
+        step, zero = _amount(quantiser.scale, "x_step"), _amount(quantiser.zero, "x_zero_point")
+        grid = f"{self.format} with step {step}, zero point {zero} and rounding {quantiser.rounding.value}"
         before = [
             *_scaling("x", self.entry.scaling),
-            f"quantise to {'bipolar' if quantiser.bipolar else grid} ({self.entry.origin})",
+            f"quantise to {'1 from zero up and 0 below' if quantiser.bipolar else grid} ({self.entry.origin})",
         ]
         after = [*_scaling("y", self.scaling), *filter(None, [self.ending])]
         return [f"Before: {step}" for step in before] + [f"After: {step}" for step in after]
 
     @property
     def constants(self) -> dict[str, NDArray[Any]]:
-        x, quantiser, y = self.entry.scaling, self.entry.quantiser, self.scaling
-        entering = {"x_order": x.index, "x_gain": x.gain, "x_offset": x.offset}
-        leaving = {"y_order": y.index, "y_gain": y.gain, "y_offset": y.offset}
-        return entering | {"x_step": quantiser.scale, "x_zero_point": quantiser.zero} | leaving
+        grid = {"x_step": self.entry.quantiser.scale, "x_zero_point": self.entry.quantiser.zero}
+        return _constants("x", self.entry.scaling) | grid | _constants("y", self.scaling)
 
     def encode(self, x: NDArray[Any]) -> tuple[Ints, int]:
         scaled = self.entry.scaling(as_float32(x))
         codes, outside = saturated(self.entry.quantiser.codes(scaled), self.format)
-        return codes, int(
-            np.count_nonzero(self.entry.quantiser.values(codes) != scaled)
-        ) if self.entry.strict else outside
+        if self.entry.strict:
+            outside = int(np.count_nonzero(self.entry.quantiser.values(codes) != scaled))
+        return codes, outside
 
     def example(self, codes: Ints) -> Floats:
         return self.entry.scaling.inverse(self.entry.quantiser.values(codes))
@@ -80,15 +79,22 @@ def as_float32(x: NDArray[Any]) -> NDArray[np.float32]:
     return x if x.dtype == np.float32 else x.astype(np.float64).clip(-most, most).astype(np.float32)
 
 
-def _amount(values: Floats) -> str:
-    return f"{values.flat[0]:.9g}" if (values == values.flat[0]).all() else "(one for each element)"
+def _constants(name: str, tensor: FloatTensor) -> dict[str, NDArray[Any]]:
+    ends = {"low": tensor.low, "high": tensor.high} if tensor.clips else {}
+    arrays = {"order": tensor.index, "gain": tensor.gain, "offset": tensor.offset} | ends
+    return {f"{name}_{key}": array for key, array in arrays.items()}
+
+
+def _amount(values: Floats, name: str) -> str:
+    """The number, or the constant's name if it has several."""
+    return f"{values.flat[0]:.9g}" if (values == values.flat[0]).all() else name
 
 
 def _scaling(name: str, tensor: FloatTensor) -> list[str]:
     steps = {
-        f"reorder {name}": (np.diff(tensor.index) != 1).any(),
-        f"multiply {name} by {_amount(tensor.gain)}": (tensor.gain != 1).any(),
-        f"add {_amount(tensor.offset)} to {name}": tensor.offset.any(),
-        f"clip {name}": tensor.clips,
+        f"reorder {name} by {name}_order": (np.diff(tensor.index) != 1).any(),
+        f"multiply {name} by {_amount(tensor.gain, f'{name}_gain')}": (tensor.gain != 1).any(),
+        f"add {_amount(tensor.offset, f'{name}_offset')} to {name}": tensor.offset.any(),
+        f"clip {name} between {name}_low and {name}_high": tensor.clips,
     }
     return [step for step, needed in steps.items() if needed]

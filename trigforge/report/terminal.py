@@ -37,7 +37,7 @@ def say(console: Console, line: str, style: str = "") -> None:
     console.print(Text(line, style), soft_wrap=True)
 
 
-def show_results(console: Console, results: Sequence[Result], page: Path) -> None:
+def show_results(console: Console, results: Sequence[Result], page: Path, *, waves: bool = False) -> None:
     show_panel(console, figures.summary(results))
     for result in results:
         for note in result.review.notes:
@@ -47,6 +47,8 @@ def show_results(console: Console, results: Sequence[Result], page: Path) -> Non
             say(console, f"{result.name}: Coverage is {line} of lines and {toggle} of toggles.")
         for line in result.diagnosis:
             say(console, f"{result.name}: {line}", "red")
+        for file in sorted((page.parent / result.name).glob("waves*.vcd")) if waves else ():
+            say(console, f"{result.name}: Waveforms: {file}, in which cycle N is at 2N ns.")
     say(console, f"Report: {page}")
 
 

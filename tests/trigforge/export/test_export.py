@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import trigforge
 from tests.exports import icarus, listed
-from tests.onnx_models import Graph
+from tests.onnx_models import Graph, execute
 from trigforge.cli import app
 from trigforge.export.bundle import plain_name
 from trigforge.export.targets import TARGETS
@@ -77,6 +77,17 @@ def test_the_manifest_states_what_was_measured_and_how_to_read_it():
     (data,) = next(port for port in manifest["ports"] if port["name"] == "s_axis_x_tdata")["fields"]
     assert (data["width"], data["signed"], manifest["constants"]["x_step"]) == (4, True, [0.25] * 4)
     assert manifest["tools"]["amaranth"] and manifest["files"].keys() == contents("out").keys() - {"manifest.json"}
+
+
+def test_a_host_can_be_written_from_the_manifests_constants():
+    graph = Graph(4).op("Mul", [1, 2, 3, 4]).op("Clip", -1.0, 0.6).quant(0.25, 4, zero=1).dense(4, 3)
+    design = trigforge.load(graph.op("Add", [0.1, 0.2, 0.3]).op("Mul", 0.37).op("Relu").save("model.onnx"), ii=3)
+    c = {key: np.array(values) for key, values in design.kernel.hosting().constants.items()}
+    x, network = np.random.default_rng(0).normal(size=(20, 4)), design.kernel.plan.source
+    values = (x[:, c["x_order"]] * c["x_gain"] + c["x_offset"]).clip(c["x_low"], c["x_high"])
+    codes = network.evaluate(np.rint(values / c["x_step"] + c["x_zero_point"]).astype(int)).values[network.output]
+    y = (codes[:, c["y_order"]] * c["y_gain"] + c["y_offset"]).clip(c.get("y_low", -np.inf), c.get("y_high", np.inf))
+    np.testing.assert_allclose(y, execute("model.onnx", x), atol=1e-6)
 
 
 def test_the_set_up_writes_load_the_models_own_weights():

@@ -30,7 +30,7 @@ def main() -> None:
     paths = {name: arguments.out / f"{name}.onnx" for name in arguments.names or RECIPES}
     for name, path in paths.items():
         start = time.process_time()
-        export(train(RECIPES[name], arguments.seed, arguments.effort), RECIPES[name].lookahead, path)
+        export(train(RECIPES[name], arguments.seed, arguments.effort), RECIPES[name], path)
         print(f"{name}: {time.process_time() - start:.0f} s of CPU", flush=True)
     print(table(paths.values(), Conditions()))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trigforge.lar.merit import resolution
 from trigforge.lar.optimal_filter import design_filter
-from trigforge.lar.pulses import Conditions, simulate
+from trigforge.lar.pulses import FULL_SCALE, Conditions, simulate
 
 WEIGHTS = Path(str(files("trigforge.lar"))) / "weights"
 
@@ -55,4 +55,7 @@ def table(paths: Iterable[Path], conditions: Conditions, seeds: Iterable[int] = 
 
 
 if __name__ == "__main__":
-    print(table(sorted(WEIGHTS.glob("*.onnx")), Conditions()))
+    for largest in (Conditions.max_signal, FULL_SCALE):
+        print(
+            f"Signals of up to {largest:g} GeV\n{table(sorted(WEIGHTS.glob('*.onnx')), Conditions(max_signal=largest))}"
+        )

@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from training.lar.networks import WINDOW, Recurrent, TaggedCnn
+from training.lar.recipes import Recipe
 
 
-def export(network: nn.Module, lookahead: int, path: Path) -> None:
+def export(network: nn.Module, recipe: Recipe, path: Path) -> None:
     if not isinstance(network, Recurrent):
         example, axes = torch.zeros(1, 1, 32), {0: "batch", 2: "time"}
     elif network.sliding:
@@ -35,8 +36,9 @@ def export(network: nn.Module, lookahead: int, path: Path) -> None:
     model = onnx.load_from_string(file.getvalue())
     if isinstance(network, TaggedCnn):
         _name_the_tag(model.graph)
+    entries = {"lookahead": recipe.lookahead, "max_sample": recipe.max_sample}
     onnx.helper.strip_doc_string(model)
-    onnx.helper.set_model_props(model, {"lookahead": str(lookahead)})
+    onnx.helper.set_model_props(model, {key: f"{value:g}" for key, value in entries.items() if value is not None})
     onnx.checker.check_model(model, full_check=True)
     onnx.save(model, path)
 

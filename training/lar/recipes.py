@@ -1,7 +1,8 @@
 """What each calorimeter network is trained on, and how."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,11 +10,15 @@ from torch import Tensor, nn
 
 from training.lar.networks import WINDOW, Rectifier, Recurrent, TaggedCnn, energy_layers, lstm, rnn
 from trigforge.lar.merit import THRESHOLD
-from trigforge.lar.pulses import Conditions, simulate
+from trigforge.lar.pulses import FULL_SCALE, Conditions, simulate
 
 #: Training draws its pulses from this seed up. Smaller seeds are left for evaluation.
 FIRST_SEED = 1_000_000
-CHANNELS = 512
+#: The simulated channels for each largest signal, in GeV. These suffice for a network that extrapolates well.
+USUAL = {Conditions.max_signal: 512}
+#: A deposit on the undershoot of another can be above full scale while its samples are not.
+TO_FULL_SCALE = {Conditions.max_signal: 448, 1.25 * FULL_SCALE: 64}
+ANY_SIZE = {**TO_FULL_SCALE, 1000.0: 16}
 #: Crossings in one training sequence, and how many of them only fill the network's memory.
 SEQUENCE, WARM_UP = 160, 32
 
@@ -33,38 +38,48 @@ class Recipe:
     lookahead: int
     steps: int
     rate: float
+    signals: Mapping[float, int]
+    #: In GeV, for a network that cannot follow a pulse of any size. trigforge refuses larger samples.
+    max_sample: float | None = None
 
 
+_LIMITED = partial(Recipe, steps=6000, rate=0.02, signals=TO_FULL_SCALE, max_sample=FULL_SCALE)
 RECIPES = {
-    "cnn2": Recipe(lambda: energy_layers((1, 3, 8), (3, 1, 22)), lookahead=5, steps=6000, rate=0.01),
-    "cnn3": Recipe(lambda: TaggedCnn((2, 1, 21)), lookahead=4, steps=6000, rate=0.02),
-    "cnn4": Recipe(lambda: TaggedCnn((2, 3, 4), (3, 1, 3)), lookahead=4, steps=6000, rate=0.02),
-    "rnn": Recipe(rnn, lookahead=4, steps=8000, rate=0.01),
-    "lstm": Recipe(lambda: lstm(sliding=False), lookahead=5, steps=6000, rate=0.02),
-    "lstm-window": Recipe(lambda: lstm(sliding=True), lookahead=4, steps=6000, rate=0.02),
+    "cnn2": Recipe(lambda: energy_layers((1, 3, 8), (3, 1, 22)), lookahead=5, steps=6000, rate=0.01, signals=ANY_SIZE),
+    "cnn3": _LIMITED(lambda: TaggedCnn((2, 1, 21)), lookahead=4),
+    "cnn4": Recipe(lambda: TaggedCnn((2, 3, 4), (3, 1, 3)), lookahead=4, steps=6000, rate=0.02, signals=USUAL),
+    "rnn": Recipe(rnn, lookahead=4, steps=8000, rate=0.01, signals=USUAL),
+    "lstm": _LIMITED(lambda: lstm(sliding=False), lookahead=5),
+    "lstm-window": _LIMITED(lambda: lstm(sliding=True), lookahead=4),
 }
 
 
 class Batches:
     """Random pieces of simulated orbits, each sample paired with the energy that is due when it arrives."""
 
-    def __init__(self, lookahead: int, seed: int) -> None:
-        readout = simulate(Conditions(), channels=CHANNELS, seed=FIRST_SEED + seed)
-        # An orbit ends in the abort gap, so the channels join into one long record with no pulse cut short.
-        self.samples = torch.from_numpy(readout.samples.T.astype(np.float32).ravel())
-        self.energy = torch.from_numpy(readout.energy.T.astype(np.float32).ravel()).roll(lookahead)
+    def __init__(self, recipe: Recipe, seed: int) -> None:
+        parts = []
+        for index, (largest, channels) in enumerate(recipe.signals.items()):
+            readout = simulate(Conditions(max_signal=largest), channels=channels, seed=FIRST_SEED * (1 + index) + seed)
+            # An orbit ends in the abort gap, so the channels join into one long record with no pulse cut short.
+            samples, energy = readout.samples.T.ravel(), np.roll(readout.energy.T.ravel(), recipe.lookahead)
+            parts.append(np.column_stack([samples, energy, np.full_like(energy, largest / Conditions.max_signal)]))
+        self.record = torch.from_numpy(np.concatenate(parts, dtype=np.float32))
 
-    def sequences(self, count: int = 24, length: int = SEQUENCE) -> tuple[Tensor, Tensor]:
-        """Samples and energies, both count x length."""
-        index = torch.randint(len(self.samples) - length, (count, 1)) + torch.arange(length)
-        return self.samples[index], self.energy[index]
+    def sequences(self, count: int = 24, length: int = SEQUENCE) -> Tensor:
+        """Samples, energies, and the scale by which an error is divided, each count x length.
+
+        That scale grows with a channel's signals, so that large ones do not crowd out the usual ones.
+        """
+        index = torch.randint(len(self.record) - length, (count, 1)) + torch.arange(length)
+        return self.record.index_select(0, index.ravel()).T.contiguous().view(-1, count, length)
 
 
 def train(recipe: Recipe, seed: int, effort: float = 1.0) -> nn.Module:
     """A trained network. `effort` scales the number of steps."""
     torch.manual_seed(seed)
     network = recipe.build()
-    batches = Batches(recipe.lookahead, seed)
+    batches = Batches(recipe, seed)
     steps = max(1, round(recipe.steps * effort))
     if isinstance(network, TaggedCnn):
         _fit(network.tagger, lambda: _tag(network, *batches.sequences())[1], steps // 3, 5 * recipe.rate)
@@ -97,35 +112,37 @@ def _set_leak(rectifiers: Iterable[Rectifier], leak: float) -> None:
 
 def _loss(network: nn.Module, batches: Batches) -> Tensor:
     if isinstance(network, Recurrent) and network.sliding:
-        x, energy = batches.sequences(1024, WINDOW)
+        x, energy, scale = batches.sequences(1024, WINDOW)
         states, y = network.states_and_energy(x[..., None])
-        error = _energy_error(y[:, 0], energy[:, -1])
-        return error + _excess(network.gates(x[..., None], states)) if isinstance(network.cell, nn.LSTM) else error
-    x, energy = batches.sequences()
+        error = _energy_error(y, energy[:, -1:], scale[:, -1:]).mean()
+        if isinstance(network.cell, nn.RNN):
+            return error
+        return error + _excess(network.gates(x[..., None], states) / scale[..., None])
+    x, energy, scale = batches.sequences()
     if isinstance(network, Recurrent):
         states, y = network.states_and_energy(x[..., None])
         gates = network.gates(x[..., None], states)
         # A forget gate that stays below 1 bounds the cell state, and lets rounding errors die away.
-        penalty = _excess(gates) + 0.1 * (gates.chunk(4, dim=-1)[1] - MAX_FORGET).relu().square().mean()
+        forgetting = 0.1 * (gates.chunk(4, dim=-1)[1] - MAX_FORGET).relu().square().mean()
+        penalty = _excess(gates / scale[..., None]) + forgetting
     elif isinstance(network, TaggedCnn):
-        logit, tagger_loss = _tag(network, x, energy)
+        logit, tagger_loss = _tag(network, x, energy, scale)
         y, penalty = network.measure(logit, x[:, None]), TAG_WEIGHT * tagger_loss
     else:
         y, penalty = network(x[:, None]), torch.zeros(())
-    return _energy_error(y.flatten(1)[:, WARM_UP:], energy[:, WARM_UP:]) + penalty
+    return _energy_error(y.flatten(1), energy, scale)[:, WARM_UP:].mean() + penalty
 
 
-def _energy_error(y: Tensor, energy: Tensor) -> Tensor:
-    return (torch.where(energy > THRESHOLD, DEPOSIT_WEIGHT, 1.0) * (y - energy) ** 2).mean()
+def _energy_error(y: Tensor, energy: Tensor, scale: Tensor) -> Tensor:
+    return torch.where(energy > THRESHOLD, DEPOSIT_WEIGHT, 1.0) * ((y - energy) / scale) ** 2
 
 
-def _tag(network: TaggedCnn, x: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
+def _tag(network: TaggedCnn, x: Tensor, energy: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     """The tagger's logits and its loss."""
     hidden = network.tagger[0](x[:, None])
     logit = network.tagger[1:](hidden)
-    deposits = (energy[:, WARM_UP:] > THRESHOLD).float()
-    error = nn.functional.binary_cross_entropy_with_logits(logit[:, 0, WARM_UP:], deposits)
-    return logit, error + _excess(hidden)
+    errors = nn.functional.binary_cross_entropy_with_logits(logit[:, 0], (energy > THRESHOLD).float(), reduction="none")
+    return logit, (errors / scale)[:, WARM_UP:].mean() + _excess(hidden / scale[:, None])
 
 
 def _excess(preactivations: Tensor) -> Tensor:

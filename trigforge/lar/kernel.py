@@ -73,7 +73,9 @@ class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
 
     @property
     def conditions(self) -> Conditions:
-        conditions = Conditions(pileup=self.pileup)
+        """Under a lower full scale the signals shrink too, so that the simulated samples stay within it."""
+        share = min((self.full_scale or FULL_SCALE) / FULL_SCALE, 1)
+        conditions = Conditions(pileup=self.pileup, max_signal=share * Conditions.max_signal)
         return replace(conditions, pulse=read_pulse(Path(self.pulse), self.pulse_row)) if self.pulse else conditions
 
 
@@ -95,10 +97,10 @@ class CalorimeterKernel(Kernel):
         if settings.segments and not self.loadable:
             raise RefusedError("segments saves multipliers, and with weights=constant there are none.")
         self.segments = Segments.of(stream.network) if settings.segments else None
-        full_scale, conditions = settings.full_scale or min(FULL_SCALE, trained), settings.conditions
+        full_scale = settings.full_scale or min(FULL_SCALE, trained)
         if full_scale > trained:
             raise RefusedError(f"full_scale is {full_scale:g} GeV, and the network is trained for {trained:g} at most.")
-        self.conditions = replace(conditions, max_signal=conditions.max_signal * min(full_scale / FULL_SCALE, 1))
+        self.conditions = structs.replace(settings, full_scale=full_scale).conditions
         trial = _cells(self.conditions)
         given = [] if inputs is None else [self._read(inputs)]
         largest = max(float(np.abs(x).max()) for x in (trial, *(record.x for record in given)))

@@ -1,8 +1,10 @@
 import json
 import shlex
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +20,7 @@ from trigforge.lar.optimal_filter import design_filter
 from trigforge.lar.pulses import ORBIT, Conditions, simulate
 from trigforge.testbenches.nn import stream_bench
 
+load = cache(trigforge.load)
 WEIGHTS = Path(designs.__file__).parent / "weights"
 #: Channels an instance, the most cycles of latency, and the most multipliers with loadable weights.
 GOALS = {
@@ -37,7 +40,7 @@ def cells():
 
 @pytest.mark.parametrize("name", GOALS)
 def test_each_network_fits_its_clock_is_near_float_and_beats_the_filter(name, cells):
-    design = trigforge.load(f"lar-{name}")
+    design = load(f"lar-{name}")
     plan, (channels, latency, multipliers) = design.kernel.plan, GOALS[name]
     assert plan.channels == channels and plan.latency <= latency and plan.multipliers <= multipliers
     y = design.predict({"x": cells.samples})["y"][:-5]
@@ -56,7 +59,7 @@ def test_the_filter_is_near_its_float_reference(cells):
 
 @pytest.mark.parametrize("name", ["of", *GOALS])
 def test_no_result_uses_a_sample_past_its_look_ahead(name, cells):
-    design, x = trigforge.load(f"lar-{name}"), cells.samples[:60, :8]
+    design, x = load(f"lar-{name}"), cells.samples[:60, :8]
     changed = np.concatenate([x[:46], x[46:] + 3])
     before, after = (design.predict({"x": samples})["y"] for samples in (x, changed))
     assert (before[:41] == after[:41]).all() and (before[41:] != after[41:]).any()
@@ -147,9 +150,59 @@ def test_a_spreadsheet_and_a_users_own_file_give_the_same_energies(cells, tmp_pa
     assert (np.load("build/cnn4/outputs.npz")["y"] == trigforge.load("lar-cnn4").predict({"x": x})["y"]).all()
 
 
-def test_large_pulses_widen_the_formats_and_are_not_cut():
-    x = np.outer(np.pad(Conditions().pulse, (10, 0)), [1, 300])
-    assert trigforge.load("lar-of", {"x": x}).predict({"x": x})["y"][10] == pytest.approx([1, 300], rel=0.01, abs=0.1)
+def lone_pulses(*energies):
+    """A channel for each, with its deposit at crossing 30."""
+    return {"x": np.outer(np.pad(Conditions().pulse, (30, 10)), energies)}
+
+
+@pytest.mark.parametrize("name", ["of", *GOALS])
+def test_a_pulse_of_any_size_is_read_rightly_or_refused(name):
+    def check(design, *energies):
+        y = design.predict(lone_pulses(*energies))["y"]
+        assert y[30] == pytest.approx(energies, rel=0.04, abs=0.15)
+        assert (np.abs(np.delete(y, 30, axis=0)).max(axis=0) < 0.08 * np.array(energies) + 0.1).all()
+
+    check(design := load(f"lar-{name}"), *range(1, 17))
+    limited = name in ("cnn3", "lstm", "lstm-window")
+    words = "x reaches 17 GeV, at crossing 32 of channel 1.*" + (
+        "trained for samples of up to 16" if limited else "Load"
+    )
+    for run in (design.predict, partial(trigforge.simulate, design)):
+        with pytest.raises(trigforge.RefusedError, match=words):
+            run(lone_pulses(1, 17))
+    if limited:
+        with pytest.raises(trigforge.RefusedError, match=words):
+            trigforge.load(f"lar-{name}", lone_pulses(1, 17))
+    else:
+        # The input's format then ends at 512, and all the layers must follow it there.
+        check(trigforge.load(f"lar-{name}", lone_pulses(200), io_bits=18, internal_bits=18), 10, 200, 512)
+
+
+def test_full_scale_sets_the_range_without_inputs():
+    for full_scale, form in ((2, "s18.16"), (100, "s18.10")):
+        design = trigforge.load("lar-of", full_scale=full_scale)
+        assert design.kernel.fixed.describe("x") == form and design.predict(design.kernel.workload(0))
+        assert design.predict(lone_pulses(full_scale))["y"][30] == pytest.approx(full_scale, abs=0.1)
+    with pytest.raises(trigforge.RefusedError, match="trained for 16 at most"):
+        trigforge.load("lar-lstm", full_scale=20)
+
+
+def test_a_users_model_states_its_own_largest_sample(tmp_path):
+    model = onnx.load(WEIGHTS / "cnn4.onnx")
+    for text, words in (("3", "up to 3 GeV"), ("-1", "above 0"), ("nan", "above 0"), ("big", "above 0")):
+        onnx.helper.set_model_props(model, {"lookahead": "4", "max_sample": text})
+        onnx.save(model, tmp_path / "model.onnx")
+        with pytest.raises(trigforge.RefusedError, match=words):
+            trigforge.load(tmp_path / "model.onnx", lone_pulses(3.5))
+
+
+def test_a_maximum_that_falls_the_other_way_than_in_float_fails_no_run():
+    first = lone_pulses(2)["x"]
+    second, amplitudes = np.roll(first, 1), design_filter(Conditions()).amplitudes
+    lead, catching = (np.diff(amplitudes(x)[30:32, 0]) for x in (first, second))
+    x = first + second * (-lead / catching + np.linspace(-2e-5, 2e-5, 12))
+    result = trigforge.simulate(load("lar-of"), {"x": x})
+    assert result.passed and result.review.facts["source_model"]["error"] > 0.1
 
 
 @pytest.mark.parametrize(

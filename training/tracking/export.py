@@ -44,6 +44,21 @@ class _Writer:
             matrix, bias = self.narrow(matrix, scales.T.numpy(), bits, True, "ROUND"), bias + result[0] / 2
         return self.narrow(self.node("Add", self.node("MatMul", value, matrix), bias.numpy()), *result)
 
+    def with_turns(self, pair: str) -> str:
+        """A pair's features, and after them the difference of its phis, rounded to whole turns."""
+        each = np.eye(size := layers.PAIR.shape[1])
+        matrix = np.column_stack([each, each[layers.OUTER_PHI] - each[layers.INNER_PHI]])
+        steps, bias = (
+            np.append(np.full(size, layers.INPUT_STEP), layers.TURN),
+            np.append(np.zeros(size), layers.TURN / 2),
+        )
+        weights = self.narrow(matrix, 1, 2, True, "ROUND") if self.quantised else matrix
+        value = self.node("Add", self.node("MatMul", pair, weights), bias)
+        if self.quantised:
+            return self.narrow(value, steps[None], layers.INPUT_BITS, True)
+        turns = self.node("Mul", self.node("Floor", self.node("Div", value, layers.TURN)), layers.TURN)
+        return self.node("Add", value, self.node("Mul", self.node("Sub", turns, value), steps == layers.TURN))
+
 
 def _with_carried(network: Mlp) -> list[tuple[Tensor, Tensor, Tensor]]:
     """Carried inputs are never negative, so they pass through the hidden layer as neurons with one weight."""
@@ -66,8 +81,10 @@ def export(network: Mlp, path: Path) -> None:
     if front is None:
         value = writer.narrow("x", *_ACTIVATION)
     else:
-        value = writer.narrow("x", *_INPUT, "ROUND")
-        value = writer.dense(value, front, torch.zeros(len(front)), torch.ones(len(front), 1), _FRONT)
+        value, matrix = writer.narrow("x", *_INPUT, "ROUND"), front
+        if network.takes_pair:
+            value, matrix = writer.with_turns(value), torch.column_stack([front, -front[:, layers.OUTER_PHI]])
+        value = writer.dense(value, matrix, torch.zeros(len(front)), torch.ones(len(front), 1), _FRONT)
     for layer in dense:
         value = writer.dense(value, *layer, _LOGIT if network.gives_logit and layer is dense[-1] else _ACTIVATION)
     rows, sizes = 1 if writer.quantised else "rows", ((dense[0][0] if front is None else front).shape[1], len(layer[1]))

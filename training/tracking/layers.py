@@ -17,11 +17,19 @@ PLACE = torch.eye(4)[[0, 2, 3]]
 _DIFFERENCES = torch.stack([gain * axis for axis, gains in zip(torch.eye(4), GAINS, strict=True) for gain in gains])
 #: From the outer hit's features and then the inner hit's.
 PAIR = torch.cat([torch.cat([_DIFFERENCES, -_DIFFERENCES], 1), torch.cat([0 * PLACE, PLACE], 1)])
+#: Where the two hits' phi stand among a pair's features, and a whole turn in their units.
+OUTER_PHI, INNER_PHI, TURN = 1, 5, 2.0
 
 
 def rounded(values: Tensor, step: Tensor | float) -> Tensor:
     """Halves go up. The gradient passes as if nothing had happened."""
     return values + ((values / step + 0.5).floor() * step - values).detach()
+
+
+def _unwrapped(pair: Tensor) -> Tensor:
+    """With the outer hit's phi moved to within half a turn of the inner hit's, so that phi = pi is like any other."""
+    turns = ((pair[:, OUTER_PHI] - pair[:, INNER_PHI]) / TURN + 0.5).floor()
+    return pair - TURN * turns[:, None] * torch.eye(pair.shape[1])[OUTER_PHI]
 
 
 class _Linear(torch.autograd.Function):
@@ -57,6 +65,10 @@ class Mlp(nn.Module):
     def gives_logit(self) -> bool:
         return self.layers[-1].out_features == 1
 
+    @property
+    def takes_pair(self) -> bool:
+        return self.front is not None and self.front.shape == PAIR.shape
+
     def quantise(self) -> None:
         """A neuron's few largest weights may be clipped, for a finer step."""
         limit = 2 ** (WEIGHT_BITS - 1)
@@ -82,7 +94,8 @@ class Mlp(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         values = x
         if self.front is not None:
-            values = self._narrow(x.clone(), -1, 1 - INPUT_STEP, INPUT_STEP) @ self.front.T
+            values = self._narrow(x.clone(), -1, 1 - INPUT_STEP, INPUT_STEP)
+            values = (_unwrapped(values) if self.takes_pair else values) @ self.front.T
             values = self._narrow(values, -1, 1 - FRONT_STEP, FRONT_STEP)
         *hidden, last = self.tensors()
         for weights, bias in hidden:

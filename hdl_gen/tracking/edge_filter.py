@@ -1,8 +1,5 @@
 """The edge filter: a gather, one MLP and a cut. Its plan and its circuit."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -13,44 +10,14 @@ from trigforge.hdl_gen.registers import AxiLite, Registers, Setting
 from trigforge.hdl_gen.resources import Resources, counter, delay_line, fifo
 from trigforge.hdl_gen.streams import Outlet, Register, moves
 from trigforge.hdl_gen.tracking.gather import Intake, Marks, gather, masked, outside, pace, run_mlp
-from trigforge.hdl_gen.tracking.gather_plan import STATUS_BITS, Numbering, Store, bits_of, lanes_of
-from trigforge.hdl_gen.tracking.interaction_mlp import MlpPart, check_unrolled
+from trigforge.hdl_gen.tracking.gather_plan import STATUS_BITS
+from trigforge.hdl_gen.tracking.interaction_plan import GraphPlan
 
 
-@dataclass(frozen=True, eq=False)
-class EdgeFilterPlan:
-    spec: EdgeFilterSpec
-    #: The nodes or the edges in a beat.
-    lanes: int
-    #: The most that a path may cost.
-    budget: int
-    #: The cycles from one beat of edges to the next.
-    ii: int = 1
-    #: Whether the copies of `x` stay in block RAM, however deep they are.
-    block_ram: bool = False
-
-    def __post_init__(self) -> None:
-        check_unrolled([self.spec.model], self.nodes.lanes, self.ii)
-
-    @property
-    def nodes(self) -> Numbering:
-        return Numbering(self.spec.capacity, self.lanes)
-
-    @cached_property
-    def mlps(self) -> dict[str, MlpPart]:
-        return {"model": MlpPart(self.budget, self.spec.model, self.ii)}
-
-    @cached_property
-    def features(self) -> Store:
-        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes, block_ram=self.block_ram)
-
+class EdgeFilterPlan(GraphPlan[EdgeFilterSpec]):
     @property
     def settings(self) -> dict[str, Setting]:
         return {"threshold": Setting(self.spec.scores.width + 1, about="The lowest score that passes. 0 passes all.")}
-
-    @property
-    def node_beat(self) -> data.StructLayout:
-        return self.nodes.beat(x=lanes_of(self.spec.x, self.lanes))
 
     @property
     def edge_beat(self) -> data.StructLayout:
@@ -76,11 +43,7 @@ class EdgeFilterPlan:
         return self.latency // self.ii + 2
 
     def phases(self, nodes: int, edges: int) -> dict[str, int]:
-        """The cycles of one event with no stalls. With an II above 1 they are an upper bound."""
         return {"load": self.nodes.beats(nodes), "scores": self.nodes.beats(edges) * self.ii + self.latency}
-
-    def cycles(self, nodes: int, edges: int) -> int:
-        return sum(self.phases(nodes, edges).values())
 
     @property
     def resources(self) -> Resources:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal, get_args
 
 from amaranth import Cat, Module, Value
@@ -18,6 +18,7 @@ from trigforge.hdl_gen.memories import Ram, shape_of
 from trigforge.hdl_gen.pipeline import Pipeline, Term
 from trigforge.hdl_gen.resources import Resources, mux, ram
 from trigforge.hdl_gen.tracking.deep_ram import BANK_BITS, bank_depths, index_bits
+from trigforge.hdl_gen.tracking.dry_run import DryRun
 from trigforge.hdl_gen.vectors import beats_for
 
 Lanes = Literal[1, 2, 4, 8, 16, 32]
@@ -53,8 +54,8 @@ def field(p: Pipeline, name: str, term: Term, low: int, width: int) -> Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A pipeline that never stalls, from registers to registers. Its latency and estimate come from a dry run."""
+class Part(DryRun):
+    """A pipeline that never stalls, from registers to registers."""
 
     budget: int
 
@@ -82,18 +83,9 @@ class Part:
         cycle = max(1, *(term.cycle + bool(term.cost) for terms in built.values() for term in terms))
         return p, {name: [p.at(term, cycle) for term in terms] for name, terms in built.items()}, cycle
 
-    @cached_property
-    def _dry_run(self) -> tuple[int, Resources]:
+    def dry_run(self) -> tuple[int, Resources]:
         p, _, cycle = self.results(None, {})
         return cycle, p.resources
-
-    @property
-    def latency(self) -> int:
-        return self._dry_run[0]
-
-    @property
-    def resources(self) -> Resources:
-        return self._dry_run[1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,25 +2,31 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from amaranth.lib import data
 
 from trigforge.golden.nn.operations import Vector
+from trigforge.golden.tracking.edge_filter import EdgeFilterSpec
 from trigforge.golden.tracking.interaction import InteractionSpec
 from trigforge.hdl_gen.resources import Resources, counter, delay_line, fifo
 from trigforge.hdl_gen.tracking.gather_plan import STATUS_BITS, Numbering, Store, bits_of, lanes_of
 from trigforge.hdl_gen.tracking.interaction_mlp import MlpPart, check_unrolled
 from trigforge.hdl_gen.tracking.scatter import Reduction, Tally
 
+Spec = TypeVar("Spec", InteractionSpec, EdgeFilterSpec)
+
 
 @dataclass(frozen=True, eq=False)
-class InteractionPlan:
-    spec: InteractionSpec
+class GraphPlan(Generic[Spec]):
+    """What the interaction network's plan shares with the edge filter's."""
+
+    spec: Spec
     #: The nodes or the edges in a beat, each of which has its own copy of the MLPs.
     lanes: int
     #: The most that a path may cost.
     budget: int
-    #: The cycles from one beat to the next, in every pass.
+    #: The cycles from one beat to the next, in every pass that has an MLP.
     ii: int = 1
     #: Whether the copies of `x` stay in block RAM, however deep they are.
     block_ram: bool = False
@@ -32,13 +38,31 @@ class InteractionPlan:
     def nodes(self) -> Numbering:
         return Numbering(self.spec.capacity, self.lanes)
 
-    @property
-    def edges(self) -> Numbering:
-        return Numbering(self.spec.edge_capacity, self.lanes)
-
     @cached_property
     def mlps(self) -> dict[str, MlpPart]:
         return {name: MlpPart(self.budget, mlp, self.ii) for name, mlp in self.spec.mlps.items()}
+
+    @cached_property
+    def features(self) -> Store:
+        """Of the nodes as they came, for an MLP that reads an edge's two ends."""
+        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes, block_ram=self.block_ram)
+
+    @property
+    def node_beat(self) -> data.StructLayout:
+        return self.nodes.beat(x=lanes_of(self.spec.x, self.lanes))
+
+    def phases(self, nodes: int, edges: int) -> dict[str, int]:
+        """The cycles of one event with no stalls, whatever its graph. With an II above 1 they are an upper bound."""
+        raise NotImplementedError
+
+    def cycles(self, nodes: int, edges: int) -> int:
+        return sum(self.phases(nodes, edges).values())
+
+
+class InteractionPlan(GraphPlan[InteractionSpec]):
+    @property
+    def edges(self) -> Numbering:
+        return Numbering(self.spec.edge_capacity, self.lanes)
 
     @property
     def state_bits(self) -> int:
@@ -48,11 +72,6 @@ class InteractionPlan:
     @property
     def message_bits(self) -> int:
         return max(bits_of(self.spec.message), bits_of(self.spec.mlps["edge_model"].inputs[2]))
-
-    @cached_property
-    def features(self) -> Store:
-        """Of the nodes as they came, if the edge encoder reads those."""
-        return Store(self.budget, bits_of(self.spec.x), self.nodes.rows, self.lanes, block_ram=self.block_ram)
 
     @cached_property
     def states(self) -> Store:
@@ -76,10 +95,6 @@ class InteractionPlan:
     @cached_property
     def reduction(self) -> Reduction:
         return Reduction(self.budget, self.tally, self.spec.mlps["node_model"].inputs[1])
-
-    @property
-    def node_beat(self) -> data.StructLayout:
-        return self.nodes.beat(x=lanes_of(self.spec.x, self.lanes))
 
     @property
     def edge_beat(self) -> data.StructLayout:
@@ -111,7 +126,6 @@ class InteractionPlan:
         return self.scoring // self.ii + 2
 
     def phases(self, nodes: int, edges: int) -> dict[str, int]:
-        """The cycles of one event with no stalls, whatever its graph. With an II above 1 they are an upper bound."""
         steps, node_pass, edge_pass = self.spec.scheme.steps, *(self.nodes.beats(n) * self.ii for n in (nodes, edges))
         updating = 1 + self.states.latency + self.latency("edge_model") + self.tally.settling
         aggregating = 1 + self.states.latency + self.reduction.latency + self.latency("node_model")
@@ -121,9 +135,6 @@ class InteractionPlan:
             "nodes": steps * (node_pass + aggregating),
             "scores": edge_pass + self.scoring,
         }
-
-    def cycles(self, nodes: int, edges: int) -> int:
-        return sum(self.phases(nodes, edges).values())
 
     @property
     def resources(self) -> Resources:

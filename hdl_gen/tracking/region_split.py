@@ -1,7 +1,7 @@
 """The region splitter: hits in, each hit's regions out."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import mul
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -17,6 +17,7 @@ from trigforge.hdl_gen.memories import LUT_WORDS, read_rom, shape_of
 from trigforge.hdl_gen.pipeline import BIT, Pipeline, Term
 from trigforge.hdl_gen.resources import Resources, fifo, rom
 from trigforge.hdl_gen.streams import Outlet, Register, moves
+from trigforge.hdl_gen.tracking.dry_run import DryRun
 from trigforge.hdl_gen.tracking.polar import POSITION, hit_layout, to_polar
 
 _BUDGET = path_budget(300)
@@ -25,7 +26,7 @@ _EXPANDING = 3
 
 
 @dataclass(frozen=True)
-class RegionSplitPlan:
+class RegionSplitPlan(DryRun):
     """An output beat holds up to `lanes` consecutive regions of one hit."""
 
     grid: RegionGrid
@@ -40,26 +41,11 @@ class RegionSplitPlan:
         node = range(max(self.capacity, 2))
         return data.StructLayout({"region": regions, "node": node, "used": used, "status": 1, "last": 1})
 
-    @cached_property
-    def _dry_run(self) -> tuple[Pipeline, dict[str, Term]]:
-        p = Pipeline(None, _BUDGET)
-        return p, _locate(p, self.grid, self.lanes, None)
-
-    @property
-    def latency(self) -> int:
-        return self._dry_run[1]["last"].cycle + _EXPANDING
-
-    @property
-    def queue(self) -> int:
-        """Holds all the blocks in flight, and so never holds back hits that take a beat each."""
-        return self.latency + 1
-
-    @property
-    def resources(self) -> Resources:
-        """An estimate."""
-        p, block = self._dry_run
-        width, beat = sum(term.format.width for term in block.values()), self.memberships.size
-        return p.resources + fifo(width, self.queue) + Resources(lut=2 * beat + 3 * width, ff=2 * beat + 3 * width)
+    def dry_run(self) -> tuple[int, Resources]:
+        block = _locate(p := Pipeline(None, _BUDGET), self.grid, self.lanes, None)
+        latency, width = block["last"].cycle + _EXPANDING, sum(term.format.width for term in block.values())
+        logic = 2 * self.memberships.size + 3 * width
+        return latency, p.resources + fifo(width, latency + 1) + Resources(lut=logic, ff=logic)
 
 
 def _looked_up(p: Pipeline, name: str, values: list[int], address: Term) -> Term:
@@ -145,7 +131,8 @@ class RegionSplitter(wiring.Component):
         p = Pipeline(m, _BUDGET)
         block = _locate(p, self.plan.grid, self.plan.lanes, self.hits.payload)
         layout = data.StructLayout({name: shape_of(term.format) for name, term in block.items()})
-        m.submodules.blocks = blocks = Outlet(layout, self.plan.queue)
+        # It holds all the blocks in flight, and so never holds back hits that take a beat each.
+        m.submodules.blocks = blocks = Outlet(layout, self.plan.latency + 1)
         m.d.comb += [
             self.hits.ready.eq(blocks.room),
             blocks.reserve.eq(moves(self.hits)),

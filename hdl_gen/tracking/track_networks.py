@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import sub
 from typing import Any
 
@@ -37,6 +36,7 @@ from trigforge.hdl_gen.ports import KERNEL
 from trigforge.hdl_gen.registers import AxiLite, Registers, Setting
 from trigforge.hdl_gen.resources import Resources, fifo, rom
 from trigforge.hdl_gen.streams import Outlet, moves
+from trigforge.hdl_gen.tracking.dry_run import DryRun
 
 HIT = data.ArrayLayout(signed(CODE.width), 3)
 REGION = Format.of_bits(REGION_BITS, signed=False)
@@ -126,7 +126,7 @@ class _Datapath(Pipeline):
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _Plan(DryRun):
     #: The most that a path may cost.
     budget: int
 
@@ -134,22 +134,12 @@ class _Plan:
         """The fields of an output beat, from the payload of an input beat."""
         raise NotImplementedError
 
-    @cached_property
-    def _dry_run(self) -> tuple[int, Resources]:
+    def dry_run(self) -> tuple[int, Resources]:
         p = _Datapath(None, self.budget, None)
         results = self.results(p, None)
         cycle = p.start(LUT, *results)
         width = sum(p.at(term, cycle).format.width for term in results)
         return cycle + 1, p.resources + fifo(width, cycle + 2) + Resources(ff=cycle)
-
-    @property
-    def latency(self) -> int:
-        return self._dry_run[0]
-
-    @property
-    def resources(self) -> Resources:
-        """An estimate."""
-        return self._dry_run[1]
 
     def build(self, m: Module, i: stream.Interface, o: stream.Interface, given: Any) -> dict[str, stream.Interface]:
         """Joins `i` to `o`, and returns the probes. A beat is taken only when the outlet has a place for its result."""

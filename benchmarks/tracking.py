@@ -2,10 +2,10 @@
 
 The default [`tracking` and `regions`](tracking.md) chains, at a stated 300 MHz. A chain's cycles and resources are the
 sums of its stages'. The simulated events are four of [our own](events.md#making-events), of about 129,000 hits and
-seed 200, which were not trained on. Their rates are the golden model's, and `regions` takes the first alone. Float is
-the chain of networks before quantisation. The TrackML events run in RTL. The truth of 21000 covers its pixels, so a
-candidate is judged by its hits there. Event 1 has all its truth, but is thinned to 5,527 hits. "File to verdict" is
-`trigforge sim` once built.
+seed 200, which were not trained on. Their rates are the golden model's. `regions` takes the last alone, and its cut was
+chosen on the first. Float is the chain of networks before quantisation. The TrackML events run in RTL. The truth of
+21000 covers its pixels, so a candidate is judged by its hits there. Event 1 has all its truth, but is thinned to 5,527
+hits. "File to verdict" is `trigforge sim` once built.
 """
 
 from collections.abc import Iterator, Mapping
@@ -34,9 +34,9 @@ def figures() -> Iterator[Figure]:
     lost = rates(*real)["efficiency"] - rates(*fixed)["efficiency"]
     yield Figure("Simulated events, efficiency lost against float", 100 * lost, "points", at_most=1)
 
-    split = rates(counts(trigforge.load("regions").body, events[0]))
+    split = rates(counts(trigforge.load("regions").body, events[-1]))
     yield from _rates("`regions`", split, goals=True)
-    lost = rates(fixed[0])["efficiency"] - split["efficiency"]
+    lost = rates(fixed[-1])["efficiency"] - split["efficiency"]
     yield Figure("`regions`, efficiency lost against the whole event", 100 * lost, "points", 0.5, beside="ATLAS: 0.05")
 
     if data := outside_data():

@@ -1,6 +1,7 @@
 """Graph construction from a table of connected modules, each connection with its own two cuts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -58,12 +59,23 @@ class Connections:
                 raise RefusedError(f"A table's {name} must be from {room.lo} to {room.hi:,}.")
         if (np.diff(self.pairs[0]) < 0).any():
             raise RefusedError("A table's pairs must be in rising order of their first modules.")
-        low, high = self.pairs.min(axis=0), self.pairs.max(axis=0)
-        if (low == high).any() or not np.diff(np.sort(low * self.modules + high)).all():
+        if (self.pairs[0] == self.pairs[1]).any() or not np.diff(np.sort(self._keys(self.pairs))).all():
             raise RefusedError("A table must hold each pair of modules once, and connect no module with itself.")
 
     def __len__(self) -> int:
         return len(self.slope)
+
+    def _keys(self, pairs: Ints) -> Ints:
+        return np.minimum(*pairs) * self.modules + np.maximum(*pairs)
+
+    @cached_property
+    def _by_key(self) -> tuple[Ints, Ints]:
+        return np.unique(self._keys(self.pairs), return_index=True)
+
+    def rows_of(self, pairs: Ints) -> Ints:
+        """Where each of 2 x N connected pairs of modules, either way round, stands in the table."""
+        keys, rows = self._by_key
+        return rows[np.searchsorted(keys, self._keys(pairs))]
 
     def occupancies(self, module: Ints) -> Ints:
         """The hits on each module. A number past the last module counts for none."""

@@ -11,7 +11,7 @@ from trigforge.golden.tracking.module_map import REACH, SLOPE, Connections
 from trigforge.golden.tracking.polar import PHI
 from trigforge.hdl_gen.arithmetic import signed_width
 from trigforge.hdl_gen.costs import path_budget
-from trigforge.hdl_gen.tracking.bucket_occupancy import WALK_CELL, WALK_ROW
+from trigforge.hdl_gen.tracking.bucket_occupancy import CLEAR_ROW, WALK_CELL, WALK_ROW
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
 from trigforge.hdl_gen.tracking.bucket_sorter import sorting_bound
 from trigforge.hdl_gen.tracking.polar import hit_layout
@@ -80,6 +80,11 @@ class ModuleMapPlan:
         return data.StructLayout(
             {"source": ends, "target": ends, "cut": self.pairs, "used": used, "status": 1, "last": 1}
         )
+
+    @property
+    def clearing(self) -> int:
+        """The most cycles that the sorter takes after one event to be ready for the next."""
+        return CLEAR_ROW * self.sorter.rows
 
     def sweeps(self, table: Connections, module: Ints) -> int:
         """The cycles on which the lanes are loaded or try pairs."""

@@ -8,7 +8,6 @@ from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.module_map import REACH_BITS, Connections, separations
 from trigforge.golden.tracking.polar import TURN, polar
 from trigforge.golden.tracking.radius import OVER_CAPACITY, Edges
-from trigforge.hdl_gen.tracking.bucket_occupancy import CLEAR_ROW
 from trigforge.hdl_gen.tracking.module_map_plan import ModuleMapPlan
 from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.script import Script, Step
@@ -42,10 +41,7 @@ class MappedEvent:
         ends = Edges(edges.points, edges.keys[:_EDGES_LOOKED_AT]).edge_index
         one, other = (np.stack([*polar(x, y), z]) for x, y, z in self.codes[:, ends].swapaxes(0, 1))
         span, bend, offset = separations(one, other)
-        weights, counts = np.array([table.modules, 1]), table.occupancies(self.module)[table.pairs]
-        keys = weights @ np.sort(table.pairs, axis=0)
-        order = np.argsort(keys)
-        row = order[np.searchsorted(keys[order], weights @ np.sort(self.module[ends], axis=0))]
+        counts, row = table.occupancies(self.module)[table.pairs], table.rows_of(self.module[ends])
         hits = position_hits(self.codes, plan.capacity)
         hits["a hit on no module"] = int((self.module >= table.modules).sum())
         if min(plan.modules, plan.capacity) > 1:
@@ -71,7 +67,7 @@ def map_script(plan: ModuleMapPlan, events: Sequence[MappedEvent]) -> Script:
                 words = table_beats(loaded := event.table)
                 yield from (Step(barrier=True, bound=1), Step({"table": words}, bound=len(words["last"]) + 1))
             beats = position_beats(event.codes, module=event.module)
-            yield Step({"hits": beats}, {"edges": event.expected}, bound=event.bound + CLEAR_ROW * plan.sorter.rows)
+            yield Step({"hits": beats}, {"edges": event.expected}, bound=event.bound + plan.clearing)
 
     return Script(steps(), "hits", "edges", events=len(events))
 

@@ -11,8 +11,8 @@ from trigforge.golden.tracking.module_map import MAX_MODULES
 from trigforge.golden.tracking.polar import PHI, polar, wrapped
 from trigforge.tracking.edge_truth import true_edges
 from trigforge.tracking.event import Event
-from trigforge.tracking.hit_arrays import encode
-from trigforge.tracking.module_map import event_arrays, places_in
+from trigforge.tracking.event_arrays import encode
+from trigforge.tracking.module_map import hits_with_modules, places_in
 from trigforge.tracking.module_map_table import PLACES, place_keys
 
 #: One event in this many is not learnt from, and sets how wide the cuts are.
@@ -37,8 +37,8 @@ class Survey:
 def survey(events: Iterable[Event], min_pt: float) -> Survey:
     parts, count = [], 0
     for number, event in enumerate(events):
-        arrays, edges = event_arrays(event), true_edges(event, min_pt).edge_index
-        x, y, z = encode(arrays, len(event))
+        arrays, edges = hits_with_modules(event), true_edges(event, min_pt).edge_index
+        x, y, z = encode(arrays)
         hits, held_out = np.stack([*polar(x, y), z]), np.full(edges.shape[1], number % HELD_OUT == 1)
         parts.append((hits.astype(np.int32), place_keys(places_in(arrays)), edges + count, held_out))
         count += len(event)

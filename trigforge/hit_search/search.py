@@ -27,6 +27,7 @@ from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking.hit_search import SearchedEvent, candidates_in, overload_script
 from trigforge.testbenches.tracking.hit_search_stimuli import corner_events, event_strategy, planted
+from trigforge.tracking.event_arrays import check_hits
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -138,10 +139,7 @@ class Search(Kernel):
             whole_numbers(inputs, "hits", (3,), _span(CODE)),
             whole_numbers(inputs, "region", (), _span(REGION)),
         )
-        if len(hits) > self.plan.capacity:
-            raise RefusedError(
-                f"The event has {len(hits):,} hits, and the capacity is {self.plan.capacity:,}. Raise that setting."
-            )
+        check_hits(len(hits), self.plan.capacity)
         if len(region) != len(hits):
             raise RefusedError(f"region needs a value for each of the {len(hits):,} hits, and has {len(region):,}.")
         seeds = whole_numbers(inputs, "seeds", (SEED_HITS,), range(len(hits)))

@@ -69,7 +69,7 @@ def whole_numbers(arrays: Arrays, name: str) -> Ints:
     return whole
 
 
-def _counts(arrays: Arrays, name: str) -> list[int]:
+def event_sizes(arrays: Arrays, name: str) -> list[int]:
     counts = whole_numbers(arrays, name)
     if counts.ndim > 1 or not counts.size:
         raise RefusedError(f"{name} must be one number, or one for each event, not an array of shape {counts.shape}.")
@@ -80,8 +80,8 @@ def _counts(arrays: Arrays, name: str) -> list[int]:
 
 def _sizes(spec: ComponentsSpec, arrays: Arrays, edges: int) -> tuple[list[int], list[int]]:
     """The nodes and the edges of each event."""
-    node_counts = _counts(arrays, "n_nodes")
-    edge_counts = _counts(arrays, "n_edges") if "n_edges" in arrays else [edges]
+    node_counts = event_sizes(arrays, "n_nodes")
+    edge_counts = event_sizes(arrays, "n_edges") if "n_edges" in arrays else [edges]
     if len(edge_counts) != len(node_counts):
         raise RefusedError(
             f"n_nodes lists {len(node_counts):,} events, so n_edges must give the edges of each of them."

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from trigforge.arrays import numbers
 from trigforge.golden.errors import RefusedError
+from trigforge.kernel import Arrays
 from trigforge.tracking.event import Event, Reals, Rows
 
 #: A particle is a target if its transverse momentum, in GeV, is above this.
 TARGET_PT = 1.0
+#: The arrays that carry true edges: 2 x T rows of `x`, and each edge's pT and eta.
+TRUTH = ("true_edges", "true_pt", "true_eta")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,3 +55,23 @@ def true_edges(event: Event, min_pt: float = TARGET_PT) -> TrueEdges:
     edges = np.stack([hits[:-1], hits[1:]])[:, rows[hits[:-1]] == rows[hits[1:]]]
     makers = rows[edges[0]]
     return TrueEdges(edges, makers, particles.pt[makers], particles.eta[makers])
+
+
+def truth_arrays(event: Event) -> Arrays:
+    """Empty if the event has no truth."""
+    if event.truth is None:
+        return {}
+    truth = true_edges(event)
+    return dict(zip(TRUTH, (truth.edge_index, truth.pt, truth.eta), strict=True))
+
+
+def truth_in(inputs: Arrays, hits: int) -> TrueEdges | None:
+    if TRUTH[0] not in inputs:
+        return None
+    edges, pt, eta = (numbers(inputs, name) for name in TRUTH)
+    shaped = pt.ndim == 1 and (edges.shape, eta.shape) == ((2, len(pt)), pt.shape)
+    if not shaped or edges.dtype.kind not in "iu" or ((edges < 0) | (edges >= hits)).any():
+        raise RefusedError(
+            "true_edges must be 2 x T row numbers of x, and true_pt and true_eta must each have T values."
+        )
+    return TrueEdges(edges.astype(np.int64), np.arange(len(pt)), pt, eta)

@@ -8,7 +8,6 @@ import onnx
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from trigforge.arrays import numbers, read_arrays
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.radius_pairs import pairs_within
@@ -20,17 +19,16 @@ from trigforge.nn.kernel import WORKLOAD_CYCLES, NetworkKernel, NetworkSettings
 from trigforge.nn.seeded import Mlp, MlpSettings, Numbers
 from trigforge.settings import Count
 from trigforge.tracking.edge_report import review_edges
-from trigforge.tracking.edge_truth import TrueEdges, true_edges
+from trigforge.tracking.edge_truth import TRUTH, TrueEdges, truth_arrays, truth_in
 from trigforge.tracking.embedding_inputs import SCALES, features
-from trigforge.tracking.hits import SAMPLE_EVENT, read_event
+from trigforge.tracking.event_arrays import read_hits
+from trigforge.tracking.hits import SAMPLE_EVENT
 from trigforge.tracking.radius import RADIUS
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 HERE = Path(__file__).parent
-#: The arrays that carry an event's truth: 2 x T rows of `x`, and each edge's pT and eta.
-TRUTH = ("true_edges", "true_pt", "true_eta")
 #: That of a network with random weights.
 _RANDOM_RADIUS = 7
 
@@ -74,13 +72,7 @@ class Embedding(NetworkKernel):
     @staticmethod
     def read(path: Path) -> Arrays:
         """A hits file, with any truth beside it, or arrays that hold the features."""
-        if path.suffix.lower() in (".npz", ".npy"):
-            return read_arrays(path, "x")
-        event = read_event(path)
-        if event.truth is None:
-            return {"x": features(event)}
-        truth = true_edges(event)
-        return {"x": features(event), **dict(zip(TRUTH, (truth.edge_index, truth.pt, truth.eta), strict=True))}
+        return read_hits(path, lambda event: {"x": features(event), **truth_arrays(event)})
 
     @classmethod
     def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
@@ -154,15 +146,3 @@ def _stored_radius(model: onnx.ModelProto) -> int | None:
 
 def _within(ends: NDArray[Any], radius: int) -> NDArray[np.bool_]:
     return ((ends[0] - ends[1]) ** 2).sum(axis=1) <= radius**2
-
-
-def truth_in(inputs: Arrays, hits: int) -> TrueEdges | None:
-    if TRUTH[0] not in inputs:
-        return None
-    edges, pt, eta = (numbers(inputs, name) for name in TRUTH)
-    shaped = pt.ndim == 1 and (edges.shape, eta.shape) == ((2, len(pt)), pt.shape)
-    if not shaped or edges.dtype.kind not in "iu" or ((edges < 0) | (edges >= hits)).any():
-        raise RefusedError(
-            "true_edges must be 2 x T row numbers of x, and true_pt and true_eta must each have T values."
-        )
-    return TrueEdges(edges.astype(np.int64), np.arange(len(pt)), pt, eta)

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import Meta
 
 from trigforge.arrays import numbers
-from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.graph_builder import GraphBuilder, GraphBuilderPlan
@@ -20,7 +19,9 @@ from trigforge.testbenches.nn.bench import CHUNK
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
 from trigforge.testbenches.tracking.radius import hit_beats
-from trigforge.tracking.embedding import UnrolledEmbedding, UnrolledSettings, truth_in
+from trigforge.tracking.edge_truth import truth_in
+from trigforge.tracking.embedding import UnrolledEmbedding, UnrolledSettings
+from trigforge.tracking.event_arrays import check_hits
 from trigforge.tracking.radius import Radius, RadiusBench, RadiusSettings
 
 if TYPE_CHECKING:
@@ -82,13 +83,9 @@ class HitsToEdges(Kernel):
 
     def encode(self, inputs: Arrays) -> tuple[Ints, int]:
         """The hits' codes, and how many values lay outside their format."""
-        host, capacity = self.embedding.host, self.plan.search.sorter.capacity
-        empty = not numbers(inputs, "x").size
+        host, empty = self.embedding.host, not numbers(inputs, "x").size
         rows = np.empty((0, 3)) if empty else input_rows(inputs, host.input_shape)
-        if len(rows) > capacity:
-            raise RefusedError(
-                f"The event has {len(rows):,} hits, and the capacity is {capacity:,}. Raise that setting."
-            )
+        check_hits(len(rows), self.plan.search.sorter.capacity)
         return host.encode(rows)
 
     def embed(self, codes: Ints) -> Ints:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,10 +129,18 @@ class GraphBench:
         self.kernel, self.plan, self.real = kernel, kernel.plan, kernel.events(inputs)
         whole, outside = encoded(kernel.linked.hosted, self.real.whole)
         self.events, self.saturated = replace(self.real, whole=whole), Counter(outside)
-        self.phases = Counter[str]()
+
+    @cached_property
+    def phases(self) -> Counter[str]:
+        """Planning the MLPs takes longer than a prediction, which needs none of this."""
+        phases = Counter[str]()
         for sizes in zip(self.events.node_counts.tolist(), self.events.edge_counts.tolist(), strict=True):
-            self.phases.update(self.plan.phases(*sizes))
-        self.declared = Declared(bound=self.phases.total() + SLACK * len(self.events))
+            phases.update(self.plan.phases(*sizes))
+        return phases
+
+    @cached_property
+    def declared(self) -> Declared:
+        return Declared(bound=self.phases.total() + SLACK * len(self.events))
 
     def described(self, scores: Floats) -> Review:
         """All of a review but its outputs. `scores` are the golden model's, of every edge."""

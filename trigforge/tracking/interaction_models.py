@@ -76,10 +76,9 @@ Model = FixedModel | FloatModel
 
 def open_mlp(role: str, path: Path, *, scores: bool = False) -> Model:
     """One that `scores` gives logits, so a sigmoid at its end is taken off."""
-    proto = open_model(path)
+    proto, what = open_model(path), f"The {role} {path.name}"
     if not is_quantised(proto):
-        return _float(f"The {role} {path.name}", read_real(proto, path.name), scores)
-    what = f"The {role} {path.name}"
+        return _float(what, read_real(proto, path.name), scores)
     translation = translate(read_model(path), ModelSettings().input_bits, ASSUMED_RANGE)
     host, result = translation.host, translation.tensors[translation.result].rearranged(np.ravel)
     if host.ranged:

@@ -1,6 +1,7 @@
 """The catalogue design `module-map`."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -12,6 +13,7 @@ from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.module_map import MAX_MODULES, Connections
 from trigforge.golden.tracking.polar import TURN
+from trigforge.golden.tracking.radius import Edges
 from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.module_map import ModuleMapCircuit, module_map_resources
 from trigforge.hdl_gen.tracking.module_map_plan import ModuleMapPlan
@@ -22,11 +24,20 @@ from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking import module_map_stimuli
 from trigforge.testbenches.tracking.module_map import MappedEvent, map_script, overload_script
+from trigforge.tracking.components_inputs import event_sizes
 from trigforge.tracking.edge_report import review_edges
-from trigforge.tracking.edge_truth import true_edges
-from trigforge.tracking.embedding import TRUTH, truth_in
+from trigforge.tracking.edge_truth import TRUTH, truth_arrays, truth_in
 from trigforge.tracking.event import Event, rows_of
-from trigforge.tracking.hit_arrays import AXES, ENCODING, column, encode, in_millimetres, positions, read_hits
+from trigforge.tracking.event_arrays import (
+    AXES,
+    ENCODING,
+    check_hits,
+    column,
+    encode,
+    in_millimetres,
+    positions,
+    read_hits,
+)
 from trigforge.tracking.hits import SAMPLE_EVENT
 from trigforge.tracking.module_map_table import PLACES, SHIPPED, ModuleTable
 
@@ -50,14 +61,10 @@ class ModuleMapSettings(Settings, frozen=True, kw_only=True):
     paths: ClassVar[tuple[str, ...]] = ("table",)
 
 
-def event_arrays(event: Event) -> Arrays:
+def hits_with_modules(event: Event) -> Arrays:
     if missing := [name for name in PLACES if getattr(event, name) is None]:
         raise RefusedError(f"A module map needs each hit's module, and the hits have no column {missing[0]!r}.")
-    arrays = {**positions(event), **{name: getattr(event, name) for name in PLACES}}
-    if event.truth is None:
-        return arrays
-    truth = true_edges(event)
-    return arrays | dict(zip(TRUTH, (truth.edge_index, truth.pt, truth.eta), strict=True))
+    return {**positions(event), **{name: getattr(event, name) for name in PLACES}, **truth_arrays(event)}
 
 
 def places_in(inputs: Arrays) -> Ints:
@@ -67,7 +74,7 @@ def places_in(inputs: Arrays) -> Ints:
 class ModuleMap(Kernel):
     """Joins the hits of connected modules that pass their connection's cuts.
 
-    Inputs that hold a table's arrays beside the hits are mapped with that table.
+    Inputs that hold a table's arrays beside the hits are mapped with that table. With `n_hits` they are several events.
     """
 
     settings_type: ClassVar[type[Settings]] = ModuleMapSettings
@@ -90,7 +97,7 @@ class ModuleMap(Kernel):
 
     @staticmethod
     def read(path: Path) -> Arrays:
-        return read_hits(path, event_arrays)
+        return read_hits(path, hits_with_modules)
 
     def circuit(self) -> ModuleMapCircuit:
         return ModuleMapCircuit(self.plan)
@@ -124,9 +131,13 @@ class ModuleMap(Kernel):
         ]
         return Hosting(steps, {key: getattr(self.plan, key) for key in ("capacity", "modules", "connections")})
 
-    def prepare(self, inputs: Arrays) -> tuple[Connections, Ints, Ints, int]:
-        """The connections, the hits' codes and modules, and how many hits are not on the module that they name."""
-        table, codes = self._table(inputs), encode(inputs, self.plan.capacity)
+    def prepare(self, inputs: Arrays) -> tuple[Connections, list[tuple[Ints, Ints]], int]:
+        """The connections, each event's codes and modules, and how many hits are not on the module that they name."""
+        table, codes = self._table(inputs), encode(inputs)
+        sizes = event_sizes(inputs, "n_hits") if "n_hits" in inputs else [codes.shape[1]]
+        if sum(sizes) != codes.shape[1]:
+            raise RefusedError(f"n_hits adds up to {sum(sizes):,}, but there are {codes.shape[1]:,} hits.")
+        check_hits(max(sizes), self.plan.capacity)
         for name, size in (("modules", table.connections.modules), ("connections", len(table.connections))):
             if size > (most := getattr(self.plan, name)):
                 raise RefusedError(
@@ -138,15 +149,16 @@ class ModuleMap(Kernel):
                 f"{lost:,} of the {len(module):,} hits are on no module of {self.path}. Check that they are in mm, or "
                 "learn a table for their detector with python -m training.module_map and name it in the setting table."
             )
-        return table.connections, codes, module, moved
+        codes_each, module_each = (np.split(values, np.cumsum(sizes)[:-1], axis=-1) for values in (codes, module))
+        return table.connections, list(zip(codes_each, module_each, strict=True)), moved
 
     def predict(self, inputs: Arrays) -> Arrays:
-        connections, codes, module, _ = self.prepare(inputs)
-        return {"edge_index": connections(codes, module).edge_index}
+        connections, events, _ = self.prepare(inputs)
+        return _outputs([connections(*event) for event in events], listed="n_hits" in inputs)
 
     def bench(self, inputs: Arrays) -> "_Bench":
-        connections, codes, module, moved = self.prepare(inputs)
-        return _Bench(self.plan, MappedEvent(self.plan, connections, codes, module), inputs, moved)
+        connections, events, moved = self.prepare(inputs)
+        return _Bench(self.plan, [MappedEvent(self.plan, connections, *event) for event in events], inputs, moved)
 
     def workload(self, seed: int) -> Arrays:
         """A wedge of the small event, with the part of the shipped table that it touches: the whole is long to load."""
@@ -154,7 +166,7 @@ class ModuleMap(Kernel):
         turned = (np.arctan2(event["y"], event["x"]) + seed) % (2 * np.pi)
         rows = np.sort(np.argsort(turned, kind="stable")[: min(_WORKLOAD_HITS, plan.capacity, plan.modules)])
         hits = {name: event[name][rows] for name in (*AXES, *PLACES)}
-        module = table.locate(encode(hits, len(rows)), places_in(hits))[0]
+        module = table.locate(encode(hits), places_in(hits))[0]
         part = table.among(np.unique(module[module < table.connections.modules]), plan.connections)
         edges = rows_of(event[TRUTH[0]].ravel(), rows).reshape(2, -1)
         inside = (edges >= 0).all(axis=0)
@@ -174,37 +186,51 @@ def made_up(connections: Connections, codes: Ints, module: Ints) -> Arrays:
     return {**in_millimetres(codes), **dict(zip(PLACES, (0 * module, module, 0 * module), strict=True)), **table.arrays}
 
 
+def _outputs(found: Sequence[Edges], *, listed: bool) -> Arrays:
+    counts = {"n_edges": np.array([len(edges.keys) for edges in found])} if listed else {}
+    return {"edge_index": np.concatenate([edges.edge_index for edges in found], axis=1), **counts}
+
+
 class _Bench:
-    def __init__(self, plan: ModuleMapPlan, event: MappedEvent, inputs: Arrays, moved: int) -> None:
-        self.plan, self.event, self.moved = plan, event, moved
-        self.truth, self.declared = truth_in(inputs, len(event.module)), Declared(bound=event.bound)
+    def __init__(self, plan: ModuleMapPlan, events: Sequence[MappedEvent], inputs: Arrays, moved: int) -> None:
+        self.plan, self.events, self.moved, self.listed = plan, events, moved, "n_hits" in inputs
+        self.module = np.concatenate([event.module for event in events])
+        self.truth = truth_in(inputs, len(self.module)) if len(events) == 1 else None
+        self.declared = Declared(bound=sum(event.bound for event in events) + plan.clearing * (len(events) - 1))
 
     def script(self) -> Script:
-        self.event.expected.received = None
-        return map_script(self.plan, [self.event])
+        for event in self.events:
+            event.expected.received = None
+        return map_script(self.plan, self.events)
 
-    def hits(self) -> dict[str, int]:
-        return self.event.hits()
+    def hits(self) -> Counter[str]:
+        hits = Counter[str]()
+        for event in self.events:
+            hits.update(event.hits())
+        return hits
 
     def review(self, run: Run) -> Review:
-        table, module, received = self.event.table, self.event.module, self.event.expected.received
-        if received is None or run.cycles is None:
+        table, module = self.events[0].table, self.module
+        received = [edges for event in self.events if (edges := event.expected.received) is not None]
+        if len(received) < len(self.events) or run.cycles is None:
             return Review(None)
-        if received.status:
-            raise RefusedError(f"The circuit flagged the event of {len(module):,} hits, or its table, as too large.")
-        edges, lost = received.edge_index, int((module >= table.modules).sum())
+        if any(edges.status for edges in received):
+            raise RefusedError(f"The circuit flagged the input of {len(module):,} hits, or its table, as too large.")
+        outputs, lost = _outputs(received, listed=self.listed), int((module >= table.modules).sum())
+        edges = outputs["edge_index"]
+        candidates = sum(each.cut for each in received) + edges.shape[1]
         facts = {
             "hits": len(module),
             "modules": table.modules,
             "connections": len(table),
             "table_beats": run.traces["table"].beats,
-            "candidates": received.cut + edges.shape[1],
+            "candidates": candidates,
             "edges": edges.shape[1],
-            "lane_use": (received.cut + edges.shape[1]) / (self.plan.lanes * run.cycles),
+            "lane_use": candidates / (self.plan.lanes * run.cycles),
         }
         rows = [(key.replace("_", " ").capitalize(), value) for key, value in facts.items()]
         caption = "Candidates are the pairs of hits on connected modules. The table is loaded once, before the cycles."
-        review = Review({"edge_index": edges}, [Panel("Graph", ("", ""), rows, caption)], facts)
+        review = Review(outputs, [Panel("Graph", ("", ""), rows, caption)], facts)
         if self.moved:
             review.notes.append(
                 f"{self.moved:,} hits are not on the module that they name, and were placed by position."

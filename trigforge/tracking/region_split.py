@@ -18,9 +18,9 @@ from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking.polar import extremes, scattered
 from trigforge.testbenches.tracking.region_split import received_memberships, region_hits, region_script
-from trigforge.tracking.hit_arrays import ENCODING, column, encode, in_millimetres, read_hits
+from trigforge.tracking.event_arrays import ENCODING, check_hits, column, encode, in_millimetres, read_hits
 from trigforge.tracking.hits import SAMPLE_EVENT
-from trigforge.tracking.region_split_report import TARGET, event_arrays, review_regions
+from trigforge.tracking.region_split_report import TARGET, hits_with_targets, review_regions
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -61,7 +61,7 @@ class RegionSplit(Kernel):
 
     @staticmethod
     def read(path: Path) -> Arrays:
-        return read_hits(path, event_arrays)
+        return read_hits(path, hits_with_targets)
 
     def circuit(self) -> RegionSplitter:
         return RegionSplitter(self.plan)
@@ -104,7 +104,8 @@ class RegionSplit(Kernel):
         return Hosting(steps, {"capacity": self.plan.capacity, "slices": grid.slices, "sectors": grid.sectors})
 
     def locate(self, inputs: Arrays) -> tuple[Ints, Blocks]:
-        codes = encode(inputs, self.plan.capacity)
+        codes = encode(inputs)
+        check_hits(codes.shape[1], self.plan.capacity)
         blocks = self.plan.grid(*codes)
         if (count := int(blocks.slices @ blocks.sectors)) > MAX_MEMBERSHIPS:
             raise RefusedError(

@@ -11,13 +11,13 @@ from trigforge.kernel import Arrays, Review
 from trigforge.report.panels import Panel, Plot, Series
 from trigforge.tracking.edge_truth import TARGET_PT
 from trigforge.tracking.event import Event
-from trigforge.tracking.hit_arrays import positions
+from trigforge.tracking.event_arrays import positions
 
 #: The array that gives the target of each hit: any number from 0, or -1 for a hit of none.
 TARGET = "target"
 
 
-def event_arrays(event: Event) -> Arrays:
+def hits_with_targets(event: Event) -> Arrays:
     if event.truth is None:
         return positions(event)
     rows = event.truth.particle_row

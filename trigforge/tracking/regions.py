@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from trigforge.chain import ChainSettings, Stages, make_stage
+from trigforge.golden.errors import RefusedError
 from trigforge.kernel import Arrays
 from trigforge.settings import Count
 from trigforge.tracking.edge_truth import true_edges
@@ -13,6 +14,7 @@ from trigforge.tracking.node_inputs import outwards
 from trigforge.tracking.overlaps import Overlaps
 from trigforge.tracking.region_split import RegionSplit
 from trigforge.tracking.tracking import Tracking, TrackingSettings
+from trigforge.tracking.walkthrough import Threshold
 
 
 class RegionsSettings(TrackingSettings, frozen=True, kw_only=True):
@@ -23,6 +25,8 @@ class RegionsSettings(TrackingSettings, frozen=True, kw_only=True):
     phi_regions: Count = 33
     #: Of two tracks that share more hits than this, only the longer stays.
     shared: Count = 2
+    #: At a region's border, hits whose true partners lie outside get weak false edges, which would make fakes.
+    cut: Threshold = 0.25
     #: Shorter tracks are mostly the ends of ones that leave the region.
     min_hits: Count = 5
 
@@ -45,11 +49,16 @@ class Regions(Tracking):
         event = as_event(inputs)
         event = event.take(outwards(event))
         members = run("split", event_arrays(event))
-        order = np.lexsort((members["node"], members["region"]))
-        regions = np.split(members["node"][order], np.flatnonzero(np.diff(members["region"][order])) + 1)
+        regions = np.split(members["node"], np.flatnonzero(np.diff(members["region"])) + 1)
         regions = [rows for rows in regions if len(rows) >= self.settings.min_hits]
+        if (most := max(map(len, regions), default=0)) > self.settings.capacity:
+            raise RefusedError(
+                f"A region has {most:,} hits, and the capacity is {self.settings.capacity:,}. "
+                f"Set capacity={most}, or more eta_regions and phi_regions."
+            )
+        each = run.each(self.pieces(event, regions, run)) if regions else []
         node, track, tracks = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
-        for rows, found in zip(regions, run.each([event_arrays(event.take(rows)) for rows in regions]), strict=True):
+        for rows, found in zip(regions, each, strict=True):
             node.append(rows[found["node"]])
             track.append(tracks + found["track"].astype(np.int64))
             tracks += len(np.unique(found["track"]))

@@ -1,11 +1,10 @@
 """The catalogue design `tracking`: from an event's hits to its tracks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from msgspec import Meta
 from numpy.typing import NDArray
 
 from trigforge.chain import Chain, ChainSettings, Stages, make_stage
@@ -17,15 +16,15 @@ from trigforge.tracking.components import Components
 from trigforge.tracking.edge_filter import EdgeFilter
 from trigforge.tracking.embedding import UnrolledEmbedding
 from trigforge.tracking.embedding_inputs import features
-from trigforge.tracking.event import Event
+from trigforge.tracking.event import Event, Rows
 from trigforge.tracking.event_arrays import as_event, event_arrays, read_event_arrays
 from trigforge.tracking.hits import SAMPLE_EVENT, read_event
 from trigforge.tracking.interaction import Interaction
-from trigforge.tracking.module_map import ModuleMap
+from trigforge.tracking.module_map import ModuleMap, hits_with_modules
 from trigforge.tracking.node_inputs import FORMULAS, node_features, outwards
 from trigforge.tracking.radius import Radius
 from trigforge.tracking.track_report import review_tracks
-from trigforge.tracking.walkthrough import Walkthrough
+from trigforge.tracking.walkthrough import Threshold, Walkthrough
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -34,8 +33,8 @@ WEIGHTS = Path(__file__).parent / "weights"
 #: The MLPs of the interaction network, by the names of that kernel's settings.
 PARTS = ("node_encoder", "edge_encoder", "edge_model", "node_model", "classifier")
 SCORE_BITS = 10
-#: acorn's: an edge of a lower score joins no component.
-LOWEST_SCORE = 0.01
+#: The hits of the largest events whose edges fit the default capacity. Edges grow with the square of the hits.
+_HITS_SERVED = 150_000
 
 
 class TrackingSettings(ChainSettings, frozen=True, kw_only=True):
@@ -43,7 +42,9 @@ class TrackingSettings(ChainSettings, frozen=True, kw_only=True):
     #: The most hits in an event, and the most edges that may pass the filter.
     capacity: Count = 163_840
     edge_capacity: Count = 655_360
-    filter_cut: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    filter_cut: Threshold = 0.1
+    #: An edge that the interaction network scores no higher is in no track. The default is acorn's.
+    cut: Threshold = 0.01
     steps: Count = 6
     min_hits: Count = 3
     #: A folder like the one that the recipe writes, a QONNX file for the embedding, and a module map.
@@ -101,32 +102,37 @@ class Tracking(Chain):
     def flow(self, inputs: Arrays, run: Stages) -> Arrays:
         event = as_event(inputs)
         event = event.take(outwards(event))
-        tracks = self.piece(event_arrays(event), run)
+        if (hits := len(event)) > self.settings.capacity:
+            edges = round(TrackingSettings().edge_capacity * (hits / _HITS_SERVED) ** 2, -4)
+            raise RefusedError(
+                f"There are {hits:,} hits, and the capacity is {self.settings.capacity:,}. Set capacity={hits} and "
+                f"edge_capacity={max(int(edges), self.settings.edge_capacity)}, or use the design regions."
+            )
+        if not hits:
+            return {"hit_id": event.hit_id, "track_id": np.empty(0, np.int64)}
+        tracks = self.piece(self.pieces(event, [np.arange(hits)], run)[0], run)
         return {"hit_id": event.hit_id[tracks["node"]], "track_id": tracks["track"].astype(np.int64) + 1}
+
+    def pieces(self, event: Event, parts: Sequence[Rows], run: Stages) -> list[Arrays]:
+        """What `piece` takes, for each part of an event. The module map takes all in one run, and its table once."""
+        x = node_features(event)
+        if self.settings.graph == "radius":
+            embedded = features(event)
+            return [{"x": x[rows], "embedded": embedded[rows]} for rows in parts]
+        hits, sizes = hits_with_modules(event.take(np.concatenate(parts))), np.array(list(map(len, parts)))
+        found = run("module-map", {**hits, "n_hits": sizes})
+        pairs = np.split(found["edge_index"], found["n_edges"].cumsum()[:-1], axis=1)
+        return [{"x": x[rows], "pairs": each} for rows, each in zip(parts, pairs, strict=True)]
 
     def piece(self, inputs: Arrays, run: Stages) -> Arrays:
         """The `node` and `track` of hits that are numbered outwards."""
-        event = as_event(inputs)
-        if len(event) > self.settings.capacity:
-            raise RefusedError(
-                f"There are {len(event):,} hits, and the capacity is {self.settings.capacity:,}. Raise that setting."
-            )
-        if not len(event):
-            return {"node": np.empty(0, np.int64), "track": np.empty(0, np.int64)}
-        x, pairs = node_features(event), self._pairs(event, run)
-        edge_index = run("filter", {"x": x, "edge_index": pairs, "cut": np.array(self.settings.filter_cut)})[
-            "edge_index"
-        ]
+        x, pairs, settings = inputs["x"], inputs.get("pairs"), self.settings
+        if pairs is None:
+            pairs = run("radius", {"points": run("embedding", {"x": inputs["embedded"]})["y"]})["edge_index"]
+        edge_index = run("filter", {"x": x, "edge_index": pairs, "cut": np.array(settings.filter_cut)})["edge_index"]
         scores = run("interaction", {"x": x, "edge_index": edge_index})["scores"]
-        graph = {"edge_index": edge_index, "scores": scores, "n_nodes": np.array(len(event))}
-        labels = run("components", {**graph, "cut": np.array(LOWEST_SCORE)})["labels"]
-        return run("walkthrough", {**graph, "labels": labels})
-
-    def _pairs(self, event: Event, run: Stages) -> NDArray[Any]:
-        if self.settings.graph == "module-map":
-            return run("module-map", event_arrays(event))["edge_index"]
-        points = run("embedding", {"x": features(event)})["y"]
-        return run("radius", {"points": points})["edge_index"]
+        graph = {"edge_index": edge_index, "scores": scores, "n_nodes": np.array(len(x)), "cut": np.array(settings.cut)}
+        return run("walkthrough", {**graph, "labels": run("components", graph)["labels"]})
 
     def host_steps(self) -> list[str]:
         return [
@@ -134,7 +140,8 @@ class Tracking(Chain):
             f"The filter and the interaction network take each hit's {FORMULAS}.",
             f"The filter's cut is {self.settings.filter_cut:g}. It takes the pairs of the stage before it.",
             "The interaction network takes the edges that pass. The components take those with their scores.",
-            f"The components' cut is {LOWEST_SCORE:g}. The walkthrough takes their labels, and the same scored edges.",
+            "The walkthrough takes the components' labels, and the same scored edges.",
+            f"The cut of both is {self.settings.cut:g}.",
         ]
 
     def assess(self, inputs: Arrays, outputs: Arrays) -> Review:

@@ -14,7 +14,7 @@ from trigforge.tracking.event import Event, Particles, Truth
 from trigforge.tracking.fatras import simulate_events
 from trigforge.tracking.hits import SAMPLE_EVENT, read_event, write_event
 from trigforge.tracking.module_map import ModuleMap
-from trigforge.tracking.module_map_table import SHIPPED, ModuleTable
+from trigforge.tracking.module_map_table import PLACES, SHIPPED, ModuleTable
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +57,20 @@ def test_the_order_of_hits_and_the_numbers_of_modules_in_disks_change_no_edge(de
     assert np.array_equal(design.predict(renumbered)["edge_index"], edges)
 
 
+def test_several_events_back_to_back_give_the_edges_of_each_alone(design):
+    inputs, names = design.kernel.workload(0), (*"xyz", *PLACES)
+    parts = [np.arange(300), np.arange(0), np.arange(200, 500)]
+    alone = [design.predict(inputs | {name: inputs[name][rows] for name in names})["edge_index"] for rows in parts]
+    inputs |= {name: inputs[name][np.concatenate(parts)] for name in names} | {"n_hits": [300, 0, 300]}
+    result = trigforge.simulate(design, inputs)
+    assert result.passed and result.outputs["n_edges"].tolist() == [edges.shape[1] for edges in alone]
+    assert alone[0].size and np.array_equal(result.outputs["edge_index"], np.hstack(alone))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda hits: hits.update(n_hits=[5, 6]), "n_hits adds up to 11"),
         (lambda hits: hits.pop("layer_id"), "no array 'layer_id'"),
         (lambda hits: hits.update(y=hits["y"][1:]), "x and y must each have one value a hit"),
         (lambda hits: hits.update(z=hits["z"] * 10), r"z\[0\] is .* mm"),

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import trigforge
 from tests.onnx_models import Graph
-from training.tracking.evaluation import counts
+from training.tracking.evaluation import InFloat, counts
 from trigforge.chain import Stages
 from trigforge.cli import app
 from trigforge.devices import DEVICES
@@ -75,8 +75,25 @@ def test_a_missing_column_is_named(tmp_path):
 
 
 def test_too_many_hits_are_refused():
-    with pytest.raises(trigforge.RefusedError, match="163,841 hits, and the capacity is 163,840"):
+    with pytest.raises(trigforge.RefusedError, match=r"is 163,840\. Set capacity=163841 and edge_capacity=780000,"):
         load("tracking").predict(dict.fromkeys("xyz", np.ones(163_841)))
+    with pytest.raises(trigforge.RefusedError, match=r"A region has 8,193 hits.* Set capacity=8193"):
+        load("regions").predict(dict.fromkeys("xyz", np.ones(8193)))
+
+
+@pytest.mark.parametrize("in_float", [False, True])
+def test_a_track_across_phi_equal_to_pi_stays_whole(in_float):
+    target = as_event(load("regions").body.workload(0))
+    turned = (target.x + 1j * target.y) * np.exp(1j * (np.pi - np.median(target.phi)))
+    assert 3 < np.count_nonzero(turned.imag > 0) < len(target) - 3
+    chain = load("tracking").body
+    outputs = chain.flow({"x": turned.real, "y": turned.imag, "z": target.z}, (InFloat if in_float else Stages)(chain))
+    assert outputs["track_id"].tolist() == [1] * len(target)
+
+
+def test_only_edges_above_the_cut_make_tracks():
+    target = load("regions").body.workload(0)
+    assert load("regions").predict(target)["hit_id"].size and not load("regions", cut=1).predict(target)["hit_id"].size
 
 
 def test_no_hits_give_no_tracks():
@@ -96,7 +113,9 @@ def test_an_embeddings_radius_counts_in_its_own_steps(tmp_path):
     chain = trigforge.load("tracking", embedding=str(path), **{"embedding.radius": 1}).body
     event = as_event(EVENT).take(np.arange(0, 1800, 9))
     points = trigforge.load(path).predict({"x": features(event)})["y"] * 32
-    assert set(map(tuple, chain._pairs(event, Stages(chain)).T.tolist())) == cKDTree(points).query_pairs(1)
+    run = Stages(chain)
+    pairs = run("radius", {"points": run("embedding", {"x": features(event)})["y"]})["edge_index"]
+    assert set(map(tuple, pairs.T.tolist())) == cKDTree(points).query_pairs(1)
 
 
 def test_regions_find_each_target_once_on_any_number_of_workers():
@@ -106,3 +125,11 @@ def test_regions_find_each_target_once_on_any_number_of_workers():
     facts = shared.review.facts
     assert facts["stages"]["interaction"]["runs"] > 30 and facts["duplicates"] == 0
     assert facts["found"] >= counts(load("tracking").body, EVENT)["found"]
+
+
+def test_regions_load_the_module_map_once():
+    design = trigforge.load("regions", load("regions").body.workload(0), graph="module-map")
+    result = trigforge.simulate(design, jobs=1)
+    stages = result.review.facts["stages"]
+    assert result.passed and stages["module-map"]["runs"] == 1 < stages["filter"]["runs"]
+    assert result.outputs["track_id"].tolist() == [1] * len(design.inputs["x"])

@@ -84,6 +84,7 @@ def streams(result: Result) -> Panel:
         [
             (name, shares["beats"], Share(shares["busy_share"]), Share(shares["stall_share"]))
             for name, shares in stream_shares(result).items()
+            if not name.startswith("axi_") or name == "axi_w"
         ],
         "Shares of the run's cycles. A stream is stalled while it is valid and not ready.",
     )

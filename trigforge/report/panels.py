@@ -1,10 +1,13 @@
 """What a kernel may add to the HTML report."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
+
+_FIGURE = re.compile(r"(at most )?[-<\d\N{EN DASH}][-+.,e\d]*(%| \w?s| \([,\d]+\))?")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Panel:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds only figures, which line up on the right. The first holds names."""
+        columns = list(zip(*self.rows, strict=False))[1:]
+        return [False, *(all(_FIGURE.fullmatch(text(cell)) for cell in column) for column in columns)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +70,7 @@ def text(cell: Cell) -> str:
         case None:
             return "\N{EN DASH}"
         case Share(value):
-            return f"{value:.1%}"
+            return "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
         case int():
             return f"{cell:,}"
         case float():

@@ -37,14 +37,26 @@ RESIZES = dict.fromkeys(("Resize", "Upsample"), f"{_NEAREST} {_INTERPOLATING}")
 OPERATORS = CONVOLUTIONS | POOLS | REDUCTIONS | RESIZES
 
 
+class TooShortError(ValueError):
+    """The sequence is too short to show all that a convolution does."""
+
+    def __init__(self, span: int, size: int) -> None:
+        super().__init__(f"its kernel spans {span} positions, and it gets only {size}")
+
+
 @dataclass(frozen=True, eq=False)
 class Convolution:
     #: One after another. A convolution of one pixel needs none.
     windows: list[Window2D]
     #: A row for each output channel, by tap and then by input channel.
     weights: Floats
-    #: Of the output, without its channels.
-    sizes: tuple[int, ...]
+    #: Those of the last window.
+    axes: list[Axis]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the output, without its channels."""
+        return tuple(axis.length for axis in self.axes)
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,7 @@ def _sliding(given: Attributes, sizes: Shape, kernel: Shape) -> list[tuple[Axis,
         # Rounding up adds no window that starts past the last pixel.
         length -= rounds_up and (length - 1) * stride >= size + before
         if length < 1:
-            raise ValueError(f"its kernel spans {span} positions, and it gets only {size}")
+            raise TooShortError(span, size)
         axes.append((Axis(size, length, taps, stride, dilation, before), after))
     return axes
 
@@ -149,7 +161,7 @@ def convolution(kind: str, given: Attributes, shape: Shape, kernel: Floats, marg
     # Each group of outputs has zeros for the channels of the other groups.
     weights = np.einsum("gock,gh->gokhc", grouped, np.eye(groups)).reshape(groups * grouped.shape[1], -1)
     needed = [window for window in (*windows, image_window(axes, channels)) if not changes_nothing(window)]
-    return Convolution(needed, weights, tuple(axis.length for axis in axes))
+    return Convolution(needed, weights, axes)
 
 
 def whole_pooling(kind: str, sizes: Shape) -> Pooling:

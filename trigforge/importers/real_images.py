@@ -1,4 +1,4 @@
-"""The operators of float models on images: convolutions, pooling and resizing."""
+"""The operators of float models on images and sequences: convolutions, pooling and resizing."""
 
 import math
 from collections.abc import Callable
@@ -8,11 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from trigforge.golden.formats import Ints
+from trigforge.golden.nn.images import Axis
 from trigforge.importers import onnx_windows
 from trigforge.importers.onnx_windows import Pooling
+from trigforge.importers.real_draft import check_size
 from trigforge.importers.real_elements import Elements, Gathered, MisfitError, affine
 from trigforge.importers.real_graph import RealDense
-from trigforge.importers.real_operators import COMPUTING, Call
+from trigforge.importers.real_operators import Call
 from trigforge.importers.real_pixels import resampled
 from trigforge.importers.resampling import resized_axes
 
@@ -30,17 +32,22 @@ def _margins(x: Elements) -> Ints:
     return np.array([[line.argmax(), line[::-1].argmax()] for line in lines])
 
 
-def _convolution(call: Call) -> Elements | tuple[Elements, ...]:
+def _convolution(call: Call) -> Elements:
     x, kernel, gatherer = call.live(), call.constant(1), call.gatherer
-    if call.kind == "Conv" and not _in_two_dimensions(call):
-        with suppress(*[MisfitError] * gatherer.lavish):
-            return COMPUTING["Conv"][0](call)
-    margins = _margins(x) if call.kind == "Conv" else None
-    read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
-    if margins is not None:
-        x = x[(slice(None), slice(None), *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
+    read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel)
     if (bias := call.constant(2, np.zeros(len(read.weights)))).shape != read.weights.shape[:1]:
         raise ValueError(f"it has {len(read.weights)} outputs, and a bias of the shape {bias.shape}")
+    if call.kind == "Conv":
+        # An image that is one pixel high is a sequence, whose convolution can also run on a stream.
+        along = [axis for axis in read.axes if axis.size * axis.kernel * axis.length > 1 or axis.padded] or read.axes[
+            :1
+        ]
+        if not along[1:]:
+            with suppress(*[MisfitError] * gatherer.lavish):
+                return gatherer.dense(_windows(call, along[0]), read.weights, bias).T.reshape(1, -1, *read.sizes)
+        margins = _margins(x)
+        read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
+        x = x[(slice(None), slice(None), *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
     pixels = _gathered(call, x)
     if pixels.offset.any() and any(each.rows.padded or each.columns.padded or each.spread for each in read.windows):
         # The padding has no offset, so that cannot go into the bias.
@@ -53,12 +60,16 @@ def _convolution(call: Call) -> Elements | tuple[Elements, ...]:
     return y.T.reshape(1, -1, *read.sizes)
 
 
-def _in_two_dimensions(call: Call) -> bool:
-    """An image that is one pixel high is a sequence, whose convolution can also run on a stream."""
-    x, kernel, pads = call.live(), call.constant(1), call.attributes.get("pads", [0] * 4)
-    if (x.ndim, kernel.ndim, len(pads)) != (4, 4, 4):
-        return False
-    return all(x.shape[2 + axis] * kernel.shape[2 + axis] > 1 or any(pads[axis::2]) for axis in (0, 1))
+def _windows(call: Call, axis: Axis) -> Elements:
+    """A row for each window of a sequence, with its taps side by side."""
+    frame = call.live().reshape(-1, axis.size).T
+    if call.endless and (real := frame["source"].any(axis=1).sum()) < 2 * (axis.span + axis.stride):
+        raise onnx_windows.TooShortError(axis.span, real)
+    check_size(axis.length * axis.kernel * frame.shape[1], "A convolution's window")
+    reached = np.add.outer(axis.starts, axis.dilation * np.arange(axis.kernel))
+    return np.concatenate([frame, np.zeros_like(frame[:1])])[np.where(axis.inside, reached, -1)].reshape(
+        axis.length, -1
+    )
 
 
 def _pooled(call: Call, x: Elements, pooling: Pooling) -> Elements:
@@ -112,7 +123,7 @@ def _resize(call: Call) -> Elements:
     return with_channels(x.ndim - 1)
 
 
-#: As `COMPUTING`, whose Conv this one hands the sequences to.
+#: As `COMPUTING` in real_operators.py.
 ON_IMAGES: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], str]] = {
     kind: (function, known)
     for function, kinds in (

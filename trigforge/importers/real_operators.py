@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trigforge.golden.nn.operations import Product, Sum
-from trigforge.importers.onnx_rewrites import split_padding
 from trigforge.importers.real_cells import Cell, Gate
-from trigforge.importers.real_draft import LINEAR, MAX_VALUES, Activation, check_size
+from trigforge.importers.real_draft import LINEAR, Activation
 from trigforge.importers.real_elements import ELEMENT, Elements, Gatherer, affine
 from trigforge.importers.tensors import Floats
 
@@ -21,10 +20,6 @@ ACTIVATIONS = {
     **{name: Activation(curve=name.lower()) for name in ("Sigmoid", "Tanh", "Softsign")},
 }
 MAX_STEPS = 8192
-
-
-class TooShortError(ValueError):
-    """The sequence is too short to show all that a convolution does."""
 
 
 @dataclass(frozen=True)
@@ -141,44 +136,6 @@ def _product(call: Call) -> Elements:
     return affine(y, offset=call.constant(2, 0.0) * given.get("beta", 1.0))
 
 
-def _convolution(call: Call) -> Elements:
-    x, kernel, given = call.live(), call.constant(1), call.attributes
-    rank, mode, groups = x.ndim - 2, given.get("auto_pad", "NOTSET"), given.get("group", 1)
-    if rank < 1 or kernel.ndim != x.ndim or groups < 1 or kernel.shape[1] * groups != x.shape[1]:
-        raise ValueError(f"its weights of the shape {kernel.shape}, in {groups} groups, do not fit {x.shape}")
-    for key, count in (("pads", 2 * rank), ("strides", rank), ("dilations", rank)):
-        if key in given and (len(given[key]) != count or max(given[key]) > MAX_VALUES):
-            raise ValueError(
-                f"its {key} must be {count} numbers, not {given[key][:8]}, and the limit is {MAX_VALUES:,}"
-            )
-    call.require(kernel_shape=list(kernel.shape[2:]))
-    pads = np.reshape(given.get("pads", [0] * 2 * rank), (2, rank))
-    # TensorFlow writes a convolution in one dimension as one on an image that is one pixel high.
-    axes = [axis for axis in range(rank) if x.shape[2 + axis] * kernel.shape[2 + axis] > 1 or pads[:, axis].any()]
-    if len(x) != 1 or axes[1:]:
-        raise ValueError(f"only convolutions of one sequence or image are read, and it gets {x.shape}")
-    axis = axes[0] if axes else 0
-    stride, dilation = (given.get(key, [1] * rank)[axis] for key in ("strides", "dilations"))
-    frame, kernel = x.reshape(x.shape[1], -1).T, kernel.reshape(*kernel.shape[:2], -1)
-    span, (before, after) = (kernel.shape[2] - 1) * dilation + 1, pads[:, axis]
-    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER") or min(stride, dilation, *(pads.ravel() + 1)) < 1:
-        raise ValueError("its padding, stride or dilation is not valid")
-    if mode.startswith("SAME"):
-        before, after = split_padding(max((len(frame) - 1) // stride * stride + span - len(frame), 0), mode)
-    count = (len(frame) + before + after - span) // stride + 1
-    if count < 1 or (call.endless and frame["source"].any(axis=1).sum() < 2 * (span + stride)):
-        raise TooShortError(f"its kernel spans {span} positions, and it gets only {len(frame)}")
-    check_size(count * kernel.shape[2] * frame.shape[1], "A convolution's window")
-    reached = np.add.outer(stride * np.arange(count), dilation * np.arange(kernel.shape[2])) - before
-    padded = np.concatenate([frame, np.zeros_like(frame[:1])])
-    matrix = padded[np.where((reached >= 0) & (reached < len(frame)), reached, -1)].reshape(count, -1)
-    check_size(kernel.size * groups, "A layer")
-    # Each group of outputs has zeros for the channels of the other groups.
-    weights = np.einsum("gock,gh->gokhc", kernel.reshape(groups, -1, *kernel.shape[1:]), np.eye(groups))
-    y = call.gatherer.dense(matrix, weights.reshape(len(kernel), -1), call.constant(2, np.zeros(len(kernel))))
-    return y.T.reshape(1, len(kernel), *(count if index == axis else 1 for index in range(rank)))
-
-
 def _cell_activations(call: Call) -> list[Activation]:
     usual = CELLS[call.kind][1]
     alphas, betas = (iter(call.attributes.get(key, ())) for key in ("activation_alpha", "activation_beta"))
@@ -243,7 +200,6 @@ COMPUTING: dict[str, tuple[Callable[[Call], Elements | tuple[Elements, ...]], st
     "BatchNormalization": (_batch_norm, "epsilon momentum spatial training_mode"),
     "Cast": (_unchanged, "to saturate"),
     "Clip": (_activation, "min max"),
-    "Conv": (_convolution, "auto_pad dilations group kernel_shape pads strides"),
     "Dropout": (_unchanged, "ratio seed"),
     "Gemm": (_product, "alpha beta transA transB"),
     "GRU": (_recurrent, f"{_CELL} linear_before_reset"),

@@ -10,11 +10,11 @@ from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.images import Reduce, Window2D
 from trigforge.golden.nn.operations import Concat, Vector, Window
 from trigforge.golden.nn.walk import INPUT
+from trigforge.importers.onnx_windows import TooShortError
 from trigforge.importers.real_agreement import check_agreement, expected, trial_rows
 from trigforge.importers.real_cells import Cell
 from trigforge.importers.real_draft import Draft, Part
 from trigforge.importers.real_graph import REAL, RealStream
-from trigforge.importers.real_operators import TooShortError
 from trigforge.importers.real_reader import Reading, Source, checked, read
 
 #: A model that takes any length is read at the first of these that is long enough for its convolutions.

@@ -243,7 +243,7 @@ def steps(kind, *more, **attributes):
         (lambda: Model(4).op("Add", "nothing"), "'nothing'"),
         (lambda: Model(1, 4).op("Pad", ints(0, 0, 1, 0, 0, 0), mode="mirror"), "mode"),
         (lambda: Model(1, 4).op("Pad", ints(0, 0, 1, 0, 0, 0), 1.0), "must be zero"),
-        (lambda: Model(1, 4, 4, 4).op("Conv", np.ones((1, 1, 2, 2, 2))), "one sequence or image"),
+        (lambda: Model(1, 4, 4, 4).op("Conv", np.ones((1, 1, 2, 2, 2))), "one sequence or one image"),
         (lambda: Model(1, 4).conv(1, 1, 5), "spans 5 positions"),
         (lambda: Model(1, 4).conv(1, 1, 2, kernel_shape=[3]), "kernel_shape"),
         (lambda: Model(3, 4).conv(3, 3, 2).op("Transpose", perm=[0, 2, 1]).conv(3, 1, 2), "Conv_2.*mixes positions"),
@@ -261,7 +261,7 @@ def steps(kind, *more, **attributes):
         (lambda: Model(9000, 1).recurrent("RNN", 1, 1), "9,000 steps"),
         (lambda: Model(1 << 30).op("Relu"), "the limit is"),
         (lambda: Model(1).op("Expand", ints(1, 1 << 40)), "the limit is"),
-        (lambda: Model(1, 4).conv(1, 1, 2, pads=[1 << 40, 0]), "the limit is"),
+        (lambda: Model(1, 4).conv(1, 1, 2, pads=[1 << 40, 0]), "from 0 to 4,194,304"),
     ],
 )
 def test_what_is_not_read_is_refused(make, words):

@@ -76,11 +76,14 @@ def ram(width: int, depth: int, *, block: bool = False) -> Resources:
     if block:
         return blocks
     banks = ceil(depth / 64)
-    cells = 8 * banks * ceil(width / (14 if depth <= 32 else 7))
+    filled = width / (14 if depth <= 32 else 7)
+    cells = 8 * banks * ceil(filled)
+    # Yosys charges for the share of a cell that is used, and for the choice between banks.
+    price = _LUT_RAM_PRICE * 8 * banks * filled + width * (banks - 1) / 2
     # An UltraRAM is 4,096 rows of eight 9-bit bytes, and words may share a row.
     urams = ceil(ceil(depth / 4096) * ceil(width / 9) / 8)
     choices = (
-        (_LUT_RAM_PRICE * cells, Resources(lut=cells, ff=width) + mux(width, banks)),
+        (price, Resources(lut=cells, ff=width) + mux(width, banks)),
         (_BRAM18_PRICE * 2 * blocks.bram36, blocks),
         (_URAM_PRICE * urams, Resources(uram=urams) + mux(width, ceil(depth / 4096))),
     )

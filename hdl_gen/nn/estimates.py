@@ -21,9 +21,10 @@ from trigforge.hdl_gen.vectors import beats_for
 _DIGITS_LEFT = {False: 0.6, True: 0.9}
 
 
-def _dense(folding: Folding) -> Resources:
+def _sharing(folding: Folding, lanes: int) -> Resources:
+    """The products, adder trees and weights of `lanes` PEs that share their DSPs."""
     assert folding.packing
-    packing, p, lanes = folding.packing, Pipeline(), min(folding.packing.lanes, folding.pe)
+    packing, p = folding.packing, Pipeline()
     x, weights = (Term(None, values, OPERANDS_CYCLE) for values in (packing.centred, packing.operand(lanes)))
     addends = [packing.multiply(p, "", x, weights, lanes) for _ in range(folding.simd)]
     for lane in range(lanes):
@@ -31,11 +32,17 @@ def _dense(folding: Folding) -> Resources:
         assert isinstance(summed, Term)
         p.held(summed)
     stored = folding.simd * lanes * packing.weights.width
-    group = p.resources + rom(stored, folding.cycles, LUT_WORDS) + Resources(ff=stored * (folding.cycles > 1))
-    beat, width = folding.simd * packing.inputs.width, folding.sums.format.width
+    return p.resources + rom(stored, folding.cycles, LUT_WORDS) + Resources(ff=stored * (folding.cycles > 1))
+
+
+def _dense(folding: Folding) -> Resources:
+    assert folding.packing
+    whole, rest = divmod(folding.pe, lanes := folding.packing.lanes)
+    groups = (_sharing(folding, size) * count for size, count in ((lanes, whole), (rest, 1)) if size and count)
+    beat, width = folding.simd * folding.packing.inputs.width, folding.sums.format.width
     replay = (ram(beat, folding.columns) + mux(beat, 2)) * (folding.rows > 1) + Resources(ff=2 * beat)
     accumulators = Resources(lut=2 * width, ff=width) * folding.pe + rom(folding.pe * width, folding.rows, LUT_WORDS)
-    return group * (folding.pe / lanes) + replay + accumulators + counter(folding.cycles) * 3
+    return sum(groups, replay + accumulators + counter(folding.cycles) * 3)
 
 
 def _sparse(folding: SparseFolding, slots: int) -> Resources:

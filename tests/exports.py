@@ -1,18 +1,33 @@
 """What the tests of exports share."""
 
 import json
+import os
 import subprocess
+from functools import cache
 
 import trigforge
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import ICARUS, find
 
-#: At full size these would take Icarus or cocotb hours, or many minutes.
-SLOW = ("muon-cnn", "muon-lstm")
+#: At full size these would take Icarus hours.
+SMALL = {name: trigforge.CATALOGUE[name].small for name in ("muon-cnn", "muon-lstm")}
+#: At full size these take minutes, which they get with TRIGFORGE_TEST_FULL_SIZE. The graph builder's two halves are
+#: designs of their own, the LSTMs serve two channels, and the regions share their stages with `tracking`.
+SMALLER = {
+    "graph-builder": trigforge.CATALOGUE["graph-builder"].small,
+    "lar-lstm": {"clock_mhz": 80},
+    "lar-lstm-window": {"clock_mhz": 80, "crossings": 12},
+    "regions": {"capacity": 163_840, "edge_capacity": 655_360},
+}
+
+
+@cache
+def sized(name):
+    return trigforge.load(name, **{} if os.environ.get("TRIGFORGE_TEST_FULL_SIZE") else SMALLER.get(name, {}))
 
 
 def simulable(name):
-    return trigforge.load(name, **trigforge.CATALOGUE[name].small if name in SLOW else {})
+    return trigforge.load(name, **SMALL[name]) if name in SMALL else sized(name)
 
 
 def circuits(design):

@@ -41,3 +41,11 @@ def test_cocotb_tests_that_fail_or_are_not_there_raise(tmp_path, text, words):
     (tmp_path / "mine.py").write_text(f"import cocotb\n{text}\n")
     with pytest.raises(trigforge.FailedError, match=words):
         trigforge.run_cocotb(trigforge.load("mvau"), tmp_path / "mine.py")
+
+
+def test_an_edit_to_an_outside_circuit_is_never_hidden_by_the_cache(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "moving_sum")
+    monkeypatch.setitem(trigforge.CATALOGUE, "moving-sum", trigforge.Entry("moving_sum:MovingSum", ""))
+    before = trigforge.load("moving-sum").verilog
+    monkeypatch.setattr("moving_sum.LARGEST", 1023)
+    assert trigforge.load("moving-sum").verilog != before

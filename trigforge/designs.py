@@ -80,19 +80,26 @@ class Design:
 
     @property
     def rtl(self) -> Rtl:
-        def make(folder: Path) -> None:
-            (folder / "rtl.json").write_bytes(msgspec.json.encode(generate(self.kernel.circuit())))
-
         if self.kernel not in _GENERATED:
-            kind = type(self.kernel)
-            recipe = (kind.__qualname__, self.kernel.plan, _generator(Path(inspect.getfile(kind))))
-            file = cached("verilog", recipe, make) / "rtl.json"
-            _GENERATED[self.kernel] = msgspec.json.decode(file.read_bytes(), type=Rtl)
+            _GENERATED[self.kernel] = _verilog(self.kernel)
         return _GENERATED[self.kernel]
 
 
 #: Designs that differ only in their inputs share a kernel, and so its Verilog.
 _GENERATED = WeakKeyDictionary[Kernel, Rtl]()
+
+
+def _verilog(kernel: Kernel) -> Rtl:
+    method = type(kernel).circuit
+    # Which files another package's circuit comes from cannot be known, so an edit to one would go unseen.
+    if not method.__module__.startswith("trigforge."):
+        return generate(kernel.circuit())
+
+    def make(folder: Path) -> None:
+        (folder / "rtl.json").write_bytes(msgspec.json.encode(generate(kernel.circuit())))
+
+    recipe = (method.__qualname__, kernel.plan, _generator(Path(inspect.getfile(method))))
+    return msgspec.json.decode((cached("verilog", recipe, make) / "rtl.json").read_bytes(), type=Rtl)
 
 
 @cache

@@ -93,7 +93,7 @@ class Kernel(Protocol):
 
     #: The keys that `--set` takes, with their defaults and limits.
     settings_type: ClassVar[type[Settings]] = Settings
-    #: Dataclasses and arrays that decide the circuit completely. They key the cache of its Verilog.
+    #: Dataclasses and arrays that decide the circuit completely. For our own kernels, they key the cache of Verilog.
     plan: Any
 
     def __init__(self, settings: Any, inputs: Arrays | None) -> None:

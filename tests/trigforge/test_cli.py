@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,10 @@ def test_list_names_the_catalogue_without_loading_a_kernel():
     )
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert all(name in said for name in trigforge.CATALOGUE) and said.endswith("False\n")
+
+
+def test_the_version():
+    assert run("--version") == f"trigforge {metadata.version('trigforge')}\n"
 
 
 def test_sim_writes_its_reports_outputs_and_verilog():

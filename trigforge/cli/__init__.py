@@ -1,6 +1,7 @@
 """The `trigforge` command. Each subcommand imports what it needs when it runs, so that the rest start at once."""
 
 import os
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        console.print(f"trigforge {metadata.version('trigforge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command("list")

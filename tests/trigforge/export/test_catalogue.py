@@ -1,18 +1,36 @@
 """Every design's export, in every tool that is open to us."""
 
+from contextlib import suppress
+
 import pyslang
 import pytest
 
 import trigforge
-from tests.exports import folders, icarus, listed, simulable
+from tests.exports import circuits, folders, icarus, listed, simulable
+from trigforge.testbenches.cache import fingerprint
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import VERILATOR, find
 
 
+@pytest.fixture
+def first_time(tmp_path_factory, testrun_uid):
+    """Whether no process of this run has met that Verilog yet. Chains share stages with each other and with designs."""
+
+    def claim(design):
+        with suppress(FileExistsError):
+            (tmp_path_factory.getbasetemp().parent / f"{testrun_uid}-{fingerprint(design.rtl)}").touch(exist_ok=False)
+            return True
+
+    return claim
+
+
 @pytest.mark.parametrize("name", trigforge.CATALOGUE)
-def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path):
-    for folder in folders(trigforge.write_export(simulable(name), tmp_path / "an export")):
-        check(folder, tmp_path)
+def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path, first_time):
+    design = simulable(name)
+    manifest = trigforge.write_export(design, tmp_path / "an export")
+    for circuit, folder in zip(circuits(design), folders(manifest), strict=True):
+        if first_time(circuit):
+            check(folder, tmp_path)
 
 
 def check(folder, elsewhere):

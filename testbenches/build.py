@@ -17,6 +17,7 @@ from trigforge.hdl_gen.ports import CLOCK, RESET, Channel
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.programs import in_threads, run
+from trigforge.testbenches.roms import write_with_roms_apart
 from trigforge.testbenches.tools import VERILATOR, find, version
 
 log = logging.getLogger("trigforge")
@@ -147,7 +148,10 @@ def build(rtl: Rtl, *, waves: bool = False, coverage: bool = False) -> Model:
     def make(folder: Path) -> None:
         sources = [f"./{name}" for name in rtl.files if name.endswith((".v", ".sv"))]
         for name, text in rtl.files.items():
-            (folder / name).write_text(text)
+            if len(text) > SMALL_BYTES and not coverage:
+                write_with_roms_apart(folder / name, text)
+            else:
+                (folder / name).write_text(text)
         (folder / "public.vlt").write_text(public)
         options = (*VERILATE, *effort, *counting, "--top-module", rtl.top, *["--trace"] * waves)
         run(tools.verilator, *options, "public.vlt", *sources, cwd=folder)

@@ -15,6 +15,7 @@ from trigforge.hdl_gen.tidy import LEVEL, MODULE
 from trigforge.hdl_gen.top import Rtl
 from trigforge.testbenches.cache import cached
 from trigforge.testbenches.programs import run
+from trigforge.testbenches.roms import write_with_roms_apart
 from trigforge.testbenches.tools import YOSYS, find, version
 
 CORE = f"{TOP}{LEVEL}core{LEVEL}"
@@ -29,7 +30,6 @@ _SCRIPT = (
     "{synth} -run map_dsp:check; opt_clean -purge; json -o netlist.json unit"
 )
 _DEPTH = re.compile(r"\.DEPTH\(32'd(\d+)\)|^ +reg .* \[(\d+):0\];$", re.MULTILINE)
-_CONTENTS = re.compile(r"^  initial begin\n((?:    (\w+)\[\d+\] = \d+'h\w+;\n)+)  end\n", re.MULTILINE)
 #: By default ABC saves LUTs by lengthening any path that its own delays leave slack. This counts each LUT alike, as
 #: path cost does, and leaves the logic's structure as it was written.
 FOR_DEPTH = "scratchpad -set abc9.script +&if,-W,5000; "
@@ -50,21 +50,10 @@ class Unit:
 
         def make(folder: Path) -> None:
             for name, text in self.files:
-                (folder / name).write_text(_contents_apart(text, folder / name))
+                write_with_roms_apart(folder / name, text)
             run(yosys, "-q", "-p", script, cwd=folder)
 
         return cached("synth", (self, script, version(yosys)), make)
-
-
-def _contents_apart(verilog: str, file: Path) -> str:
-    """Moves each ROM's words to a file beside `file`. Written out, they take Yosys the square of their number."""
-
-    def moved(rom: re.Match[str]) -> str:
-        words = file.with_suffix(f".{rom.start()}.mem")
-        words.write_text("".join(f"@{int(at):x} {word}\n" for at, word in re.findall(r"(\d+)\] = \d+'h(\w+)", rom[1])))
-        return f'  initial $readmemh("{words.name}", {rom[2]});\n'
-
-    return _CONTENTS.sub(moved, verilog)
 
 
 def _unit_of(module: str) -> tuple[str, bool]:

@@ -72,5 +72,5 @@ class Host:
         """Real inputs that stand for `codes`."""
         return codes
 
-    def decode(self, codes: Ints) -> Reals:
+    def decode(self, codes: Ints) -> NDArray[np.float64]:
         return codes.astype(np.float64)

@@ -1,5 +1,6 @@
 """What every network shares as a kernel, wherever its layers come from."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,13 +20,15 @@ from trigforge.hdl_gen.nn.planner import plan_network
 from trigforge.hdl_gen.resources import Resources
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.nn.host import Host, input_rows
-from trigforge.nn.review import review_network
+from trigforge.nn.review import outside_note, review_network
 from trigforge.settings import Count, Settings
 from trigforge.testbenches.nn.bench import CHUNK, NetworkBench, heaviest_row, row_size
 from trigforge.testbenches.run import Run
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
+
+log = logging.getLogger("trigforge")
 
 #: The default workload has about this many cycles.
 WORKLOAD_CYCLES = 4000
@@ -79,7 +82,12 @@ class NetworkKernel(Kernel):
 
     def predict(self, inputs: Arrays) -> Arrays:
         network, rows = self.plan.source, input_rows(inputs, self.host.input_shape)
-        outputs = [network.evaluate(self.host.encode(x)[0]).values[network.output] for x in self.pieces(rows, CHUNK)]
+        outputs, outside = [], 0
+        for codes, count in map(self.host.encode, self.pieces(rows, CHUNK)):
+            outputs.append(network.evaluate(codes).values[network.output])
+            outside += count
+        if outside:
+            log.warning(outside_note(outside, rows.size))
         return self.decode(np.concatenate(outputs))
 
     def bench(self, inputs: Arrays) -> "_Bench":

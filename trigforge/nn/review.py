@@ -35,6 +35,10 @@ OPTIONAL = ("origin", "line_buffer", "removed")
 RANDOM_WEIGHTS = Review(None, facts={"random_weights": True}, notes=["The weights are seeded random numbers."])
 
 
+def outside_note(outside: int, values: int) -> str:
+    return f"{outside:,} of {values:,} input values lay outside the input format and were moved into it."
+
+
 def review_network(bench: NetworkBench, outside: int, host_steps: list[str], origins: Mapping[str, str]) -> Review:
     """`outside` counts the inputs that did not fit the input format."""
     plan, network = bench.plan, bench.plan.network
@@ -68,11 +72,7 @@ def review_network(bench: NetworkBench, outside: int, host_steps: list[str], ori
         ),
         Panel("Left to the host", ("Step",), [(step,) for step in host_steps]),
     ]
-    notes = []
-    if outside:
-        notes.append(
-            f"{outside:,} of {bench.x.size:,} input values lay outside the input format and were moved into it."
-        )
+    notes = [outside_note(outside, bench.x.size)] if outside else []
     facts = {
         "inferences": len(bench.x),
         "inputs_outside_format": outside,

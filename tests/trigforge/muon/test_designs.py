@@ -54,6 +54,11 @@ def test_the_inputs_do_not_change_the_circuit():
     assert np.array_equal(given.predict(x)["y"], load("muon-cluster").predict(x)["y"])
 
 
+def test_the_golden_model_alone_also_reports_inputs_outside_their_format(caplog):
+    load("muon-cluster").predict({"x": np.eye(9)[:2] * 3})
+    assert "2 of 18 input values lay outside" in caplog.text
+
+
 def test_inputs_without_truth_are_not_judged_and_truth_of_another_shape_is_refused():
     design = load("muon-cluster")
     inputs = design.kernel.workload(0)

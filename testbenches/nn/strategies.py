@@ -44,6 +44,11 @@ def arrays(values: Format, *shape: int) -> st.SearchStrategy[Ints]:
     return _FILLING.map(lambda filling: _filled(values, shape, *filling))
 
 
+def sized_arrays(values: Format, *sizes: st.SearchStrategy[int]) -> st.SearchStrategy[Ints]:
+    """`arrays` of a drawn shape. It takes half as long as a flatmap, which makes a new strategy for each."""
+    return st.tuples(_FILLING, *sizes).map(lambda drawn: _filled(values, drawn[1:], *drawn[0]))
+
+
 @st.composite
 def steps(draw: st.DrawFn, sums: Vector, target: Format | None = None) -> Step:
     """Steps that are scaled to the sums, so that their results are not all saturated. A `target` fills its bits."""

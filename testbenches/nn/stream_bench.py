@@ -19,6 +19,8 @@ from trigforge.testbenches.script import Exactly, Script, Step
 
 #: The golden model of a recurrence, which is slow on few channels, works on about this many values at a time.
 VALUES = 1 << 25
+#: Any other works on one instance at a time, or on as many as have this many values, which fit the processor's cache.
+CACHED = 1 << 16
 #: From this many samples on, inner layers are compared only if the output is wrong.
 LEAN_SAMPLES = 100_000
 
@@ -70,7 +72,7 @@ class StreamBench:
         plan, network = self.plan, self.plan.network
         each = plan.channels * self.length * sum(vector.size for vector in network.vectors.values())
         recurs = any(isinstance(layer.op, Previous) for layer in network.layers)
-        batch = max(VALUES // each * recurs, 1) * plan.channels
+        batch = max((VALUES if recurs else CACHED) // each, 1) * plan.channels
         self.saturated.clear()
         self._kept.clear()
         for start in range(0, len(self.x), batch):

@@ -12,9 +12,10 @@ from trigforge.importers.real_graph import REAL, RealDense, RealLayer, RealNetwo
 from trigforge.importers.real_models import open_model
 from trigforge.importers.streaming import read_stream
 from trigforge.kernel import Arrays
-from trigforge.lar.kernel import CalorimeterKernel, CalorimeterSettings
+from trigforge.lar.kernel import CalorimeterKernel
 from trigforge.lar.optimal_filter import TAPS, design_filter
 from trigforge.lar.scale import max_sample
+from trigforge.lar.settings import CalorimeterSettings
 from trigforge.settings import Clock
 
 

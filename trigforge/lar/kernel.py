@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import numpy as np
-from msgspec import Meta, structs
+from msgspec import structs
 from numpy.typing import ArrayLike
 
 from trigforge.golden.errors import RefusedError
@@ -20,7 +20,7 @@ from trigforge.hdl_gen.nn.loadable import SETTINGS, load_writes
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
 from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, plan_stream
 from trigforge.hdl_gen.resources import Resources
-from trigforge.importers.calibration import Calibration, FloatSettings, measure_ranges
+from trigforge.importers.calibration import Calibration, measure_ranges
 from trigforge.importers.quantiser import Narrowing
 from trigforge.importers.real_graph import RealStream
 from trigforge.importers.real_models import open_model
@@ -29,13 +29,14 @@ from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
 from trigforge.lar import segments
 from trigforge.lar.optimal_filter import MAX_LOOKAHEAD
-from trigforge.lar.pulses import FULL_SCALE, MAX_PILEUP, Conditions, read_pulse, simulate
+from trigforge.lar.pulses import FULL_SCALE, Conditions, simulate
 from trigforge.lar.records import Record, check_size, default_arrays, read_record
 from trigforge.lar.review import review_physics, review_service
 from trigforge.lar.scale import SampleRange, max_sample
 from trigforge.lar.segments import Segments
+from trigforge.lar.settings import CalorimeterSettings, StreamSettings
 from trigforge.nn.precision import review_precision
-from trigforge.settings import Clock, Count, Settings
+from trigforge.settings import Settings
 from trigforge.testbenches.nn.stream_bench import VALUES, StreamBench, channel_words
 from trigforge.testbenches.run import Run
 
@@ -46,37 +47,6 @@ if TYPE_CHECKING:
 TRIAL = 200, 64
 #: In the default workload, each channel's weights are off by this share at random, so that no two are alike.
 WEIGHT_SPREAD = 0.002
-
-
-class CalorimeterSettings(FloatSettings, frozen=True, kw_only=True):
-    clock_mhz: Clock = 480.0
-    #: By default those of the input, or of one instance.
-    channels: Count | None = None
-    weights: Literal["loadable", "constant"] = "loadable"
-    winograd: bool = True
-    #: Whether a sliding ReLU RNN's first recurrent product is made from straight segments.
-    segments: bool = False
-    #: The largest sample to allow for, in GeV. By default 16, or less if the network is trained for less.
-    full_scale: Annotated[float, Meta(ge=1e-6, le=1e9)] | None = None
-    latency_ns: Annotated[float, Meta(gt=0)] = 125.0
-    #: These describe the simulated cells, which are the default workload and part of the calibration.
-    crossings: Count = 300
-    pileup: Annotated[float, Meta(ge=0, le=MAX_PILEUP)] = 140.0
-    pulse: str | None = None
-    pulse_row: Annotated[int, Meta(ge=0)] = 0
-    paths: ClassVar[tuple[str, ...]] = ("pulse",)
-
-    @property
-    def running_mhz(self) -> float:
-        """A crossing is a whole number of cycles."""
-        return self.clock_mhz - self.clock_mhz % CROSSING_MHZ or self.clock_mhz
-
-    @property
-    def conditions(self) -> Conditions:
-        """Under a lower full scale the signals shrink too, so that the simulated samples stay within it."""
-        share = min((self.full_scale or FULL_SCALE) / FULL_SCALE, 1)
-        conditions = Conditions(pileup=self.pileup, max_signal=share * Conditions.max_signal)
-        return replace(conditions, pulse=read_pulse(Path(self.pulse), self.pulse_row)) if self.pulse else conditions
 
 
 def _cells(conditions: Conditions) -> Floats:
@@ -282,12 +252,10 @@ class CalorimeterKernel(Kernel):
     def stimuli(self) -> "SearchStrategy[Arrays]":
         from hypothesis import strategies as st
 
-        from trigforge.testbenches.nn.strategies import arrays
+        from trigforge.testbenches.nn.strategies import sized_arrays
 
         channels = st.just(self._channels) if self.settings.channels else st.integers(1, 2 * self.plan.channels + 1)
-        codes = st.tuples(channels, st.integers(1, 40)).flatmap(
-            lambda shape: arrays(self.plan.network.input.format, *shape)
-        )
+        codes = sized_arrays(self.plan.network.input.format, channels, st.integers(1, 40))
         return codes.map(lambda rows: {"x": self._samples(rows)})
 
 
@@ -314,15 +282,6 @@ class _Bench(StreamBench):
             tags = kernel.aligned(kernel.fixed.decode(self.kept, self.tag)) if self.tag else None
             review += review_physics(record.x, y, tags, record.energy, kernel.conditions)
         return review
-
-
-class StreamSettings(CalorimeterSettings, frozen=True, kw_only=True):
-    #: By default, the file's own entry or what its padding implies.
-    lookahead: Annotated[int, Meta(ge=0, le=MAX_LOOKAHEAD)] | None = None
-    #: Whether the model takes one window and gives one value. By default that follows from its shapes.
-    sliding: bool | None = None
-    #: The window of a sliding model whose time axis is open.
-    length: Count | None = None
 
 
 class StreamModel(CalorimeterKernel):

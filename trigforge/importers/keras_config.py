@@ -264,7 +264,7 @@ def _objection(saved: Mapping[str, Any], inner: Mapping[str, Any], sources: list
     if not (module := inner.get("module", "keras") or "keras").startswith(("keras", "tf_keras")):
         return f" of the module {module!r}"
     if sources is None or (sources[1:] and kind not in MERGES):
-        return " (called twice, or with a state, a mask or training=True)"
+        return " (called twice, or with a state, a constant, a mask or training=True)"
     bad = [f"{key}={value!r:.60}" for key, value in inner["config"].items() if not _is_read(kind, key, value)]
     needed = {*_REQUIRED.split(), *["activation"] * (kind not in ("Dense", *CONVOLUTIONS))}.intersection(
         LAYERS[kind].split()

@@ -15,7 +15,7 @@ SMALL = {name: trigforge.CATALOGUE[name].small for name in ("muon-cnn", "muon-ls
 #: designs of their own, the LSTMs serve two channels, and the regions share their stages with `tracking`.
 SMALLER = {
     "graph-builder": trigforge.CATALOGUE["graph-builder"].small,
-    "lar-lstm": {"clock_mhz": 80},
+    "lar-lstm": {"clock_mhz": 200},
     "lar-lstm-window": {"clock_mhz": 80, "crossings": 12},
     "regions": {"capacity": 163_840, "edge_capacity": 655_360},
 }

@@ -76,10 +76,13 @@ class Fuzzer:
     def _trials(self, seed: int, seconds: float) -> Iterator[tuple[int | None, Trial]]:
         """Each comes after the seed of the batch in which it was drawn, or None if it is directed."""
         kernel = self.design.kernel
-        directed = [Trial((Item(inputs),), seed=seed) for inputs in (*kernel.corners().values(), kernel.workload(seed))]
+        usual = Item(kernel.workload(seed), joined=True)
+        directed = [Trial((Item(inputs),), seed=seed) for inputs in (*kernel.corners().values(), usual.inputs)]
+        # Some circuits hold an input back only while they work on one before it that has the same settings.
+        directed.append(Trial((usual, usual), seed=seed))
         # Other people's Verilog may answer a stray address in its own way.
         if kernel.hosting().registers and not self.harness.foreign:
-            directed.append(Trial((Item(None, registers=True), *directed[-1].items), 0.5, 0.5, seed))
+            directed.append(Trial((Item(None, registers=True), Item(usual.inputs)), 0.5, 0.5, seed))
         self._played += directed
         yield from ((None, trial) for trial in directed)
         drawn, deadline = endless(self._strategy, seed), time.monotonic() + seconds

@@ -7,6 +7,7 @@ import numpy as np
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
+from trigforge.golden.tracking.spread import spread
 from trigforge.golden.tracking.track_networks import CODE, END, ETA, PHI, SEED_HITS, PathFinder, wrapped
 
 #: The status of an event with more hits than fit.
@@ -104,8 +105,8 @@ class Windows:
                 f"One step of the search would compare {compared:,} hits with their windows, and the limit is "
                 f"{MAX_COMPARED:,}. Use fewer seeds or a narrower window, or remove repeated hits."
             )
-        window = np.repeat(np.arange(len(key)), counts)
-        row = self._rows[np.arange(compared) + (start - np.cumsum(counts) + counts)[window]]
+        window, place = spread(counts)
+        row = self._rows[start[window] + place]
         along = abs(self.hits[row, ETA] - centres[window, ETA])
         window, row, along = (values[along <= self.reach[1]] for values in (window, row, along))
         order = np.lexsort((row, along + abs(wrapped(self.hits[row, PHI] - centres[window, PHI])), window))
@@ -140,8 +141,8 @@ class HitSearch:
             ended.append(roads.rows[ends])
 
             ways = np.where(ends, 0, inside.clip(1, np.where(roads.forks < rules.forks, rules.branches, 1)))
-            parent = np.repeat(np.arange(len(ways)), ways)
-            rank, found = np.arange(len(parent)) - (np.cumsum(ways) - ways)[parent], inside[parent] > 0
+            parent, rank = spread(ways)
+            found = inside[parent] > 0
             taken = row[((np.cumsum(inside) - inside)[parent] + rank)[found]]
             old, newest = roads[parent], predicted.hit[parent]
             newest[found] = windows.hits[taken]

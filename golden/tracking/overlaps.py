@@ -9,7 +9,7 @@ import numpy as np
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints
-from trigforge.golden.tracking.track_lists import TrackList, rows_of
+from trigforge.golden.tracking.track_lists import TrackList, flattened
 
 MAX_CAPACITY, MAX_CANDIDATES, MAX_ROWS, MAX_LONGEST = 1 << 20, 1 << 20, 1 << 21, (1 << 12) - 1
 #: The hits that two candidates may have in common, unless the user says otherwise.
@@ -87,7 +87,7 @@ class OverlapsSpec:
     def survivors(self, event: Candidates, shared: int) -> TrackList:
         """The candidates that stay, best first. Each verdict depends on those before it, so this is a loop."""
         if status := self.status(event):
-            return TrackList(*rows_of([], []), status)
+            return TrackList(*flattened([], []), status)
         nodes, bounds = event.node.tolist(), [0, *np.cumsum(event.lengths).tolist()]
         owners: dict[int, list[int]] = defaultdict(list)
         staying: dict[int, list[int]] = {}
@@ -105,4 +105,4 @@ class OverlapsSpec:
             if rows - len(owners) > self.reuses:
                 status = Status.TOO_MANY_REUSES
                 break
-        return TrackList(*rows_of(list(staying.values()), list(staying)), status, steps)
+        return TrackList(*flattened(list(staying.values()), list(staying)), status, steps)

@@ -21,7 +21,7 @@ class TrackList:
     steps: int = 0
 
 
-def rows_of(tracks: Sequence[Sequence[int]], numbers: Sequence[int]) -> tuple[Ints, Ints]:
+def flattened(tracks: Sequence[Sequence[int]], numbers: Sequence[int]) -> tuple[Ints, Ints]:
     """`node` and `track` for these lists of hits."""
     lengths = np.fromiter(map(len, tracks), np.int64, len(tracks))
     return np.fromiter(chain.from_iterable(tracks), np.int64), np.repeat(np.asarray(numbers, np.int64), lengths)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Format, Ints
 from trigforge.golden.tracking.components import ComponentsSpec, ScoredGraph
-from trigforge.golden.tracking.track_lists import TrackList, rows_of
+from trigforge.golden.tracking.track_lists import TrackList, flattened
 
 MAX_CAPACITY, MAX_EDGES, MAX_LONGEST = 1 << 20, 1 << 21, 1 << 14
 #: The hits that make an unbranched component a track.
@@ -113,7 +113,7 @@ class WalkthroughSpec:
         elif len(low) > self.edge_capacity:
             status = Status.TOO_MANY_EDGES
         if status:
-            return TrackList(*rows_of([], []), status)
+            return TrackList(*flattened([], []), status)
 
         whole = unbranched(graph.labels, low, high)[low]
         usable = np.flatnonzero(whole | (scores > rules.follow))
@@ -125,7 +125,7 @@ class WalkthroughSpec:
                 break
             if len(path) >= rules.min_hits:
                 found.append(path)
-        return TrackList(*rows_of(found, range(len(found))), status, walk.steps)
+        return TrackList(*flattened(found, range(len(found))), status, walk.steps)
 
 
 def unbranched(labels: Ints, low: Ints, high: Ints) -> NDArray[np.bool_]:

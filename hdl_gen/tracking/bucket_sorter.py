@@ -11,13 +11,12 @@ from trigforge.hdl_gen.streams import moves
 from trigforge.hdl_gen.tracking.bucket_directory import PLACE_DELAY, Directory
 from trigforge.hdl_gen.tracking.bucket_occupancy import CLEAR_ROW, WALK_CELL, WALK_ROW
 from trigforge.hdl_gen.tracking.bucket_size import SorterSize
+from trigforge.hdl_gen.tracking.deep_ram import BANK_BITS, bank_depths
 
 #: The cycles from a `position` to its `window`.
 WINDOW_DELAY = 3
 
 _STAGE_DELAY, _LOCATE_DELAY = 3, 3
-#: The address bits of one part of the staging RAM. A choice among all its UltraRAMs would not fit in one cycle.
-_PART_BITS = 15
 #: Long enough for the last point of a pass to get from the staging RAM to its bank.
 _SETTLE = _STAGE_DELAY + _LOCATE_DELAY + PLACE_DELAY + 3
 
@@ -127,18 +126,18 @@ class BucketSorter(wiring.Component):
 
     def _stage(self, m: Module, point: Value, writing: Value, arrival: Value, reading: Value, cursor: Value) -> Value:
         """Keeps the points in order of arrival, and gives the one at `cursor`, `_STAGE_DELAY` cycles later."""
-        words, depth = [], 1 << _PART_BITS
-        for part, start in enumerate(range(0, self.size.capacity, depth)):
-            m.submodules[f"staging{part}"] = ram = Ram(len(point), min(depth, self.size.capacity - start))
+        words = []
+        for part, depth in enumerate(bank_depths(self.size.capacity)):
+            m.submodules[f"staging{part}"] = ram = Ram(len(point), depth)
             m.d.comb += [
-                ram.write_enable.eq(writing & (arrival >> _PART_BITS == part)),
+                ram.write_enable.eq(writing & (arrival >> BANK_BITS == part)),
                 ram.write_address.eq(arrival),
                 ram.write_data.eq(point),
                 ram.read_enable.eq(reading),
                 ram.read_address.eq(cursor),
             ]
             words.append(delayed(m, f"staging{part}_word", ram.read_data, 1))
-        return delayed(m, "staged", Value.cast(Array(words)[delayed(m, "part", cursor[_PART_BITS:], 2)]), 1)
+        return delayed(m, "staged", Value.cast(Array(words)[delayed(m, "part", cursor[BANK_BITS:], 2)]), 1)
 
     def _locate(self, m: Module, point: data.View) -> Value:
         """The number of the cell that `point` is in, `_LOCATE_DELAY` cycles later."""

@@ -13,22 +13,10 @@ from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Expected, Script, Step
+from trigforge.testbenches.tracking.beats import in_beats, lanes_in_use
 
 #: The input beats that are packed at a time.
 CHUNK = 1 << 15
-
-
-def _in_lanes(values: NDArray[Any], lanes: int) -> Ints:
-    """At least one row of `lanes`, padded with zeros."""
-    rows = np.zeros((max(-(-len(values) // lanes), 1), lanes), np.int64)
-    rows.reshape(-1)[: len(values)] = values
-    return rows
-
-
-def _framing(count: int, lanes: int, *, ends: bool = True) -> dict[str, Ints]:
-    """`used` and `last` for `count` values that fill their beats from the front."""
-    left = count - np.arange(0, max(count, 1), lanes)
-    return {"used": (1 << np.minimum(left, lanes)) - 1, "last": ((left <= lanes) & ends).astype(np.int64)}
 
 
 def _on_the_wire(plan: ComponentsPlan, scores: Any) -> NDArray[Any]:
@@ -40,17 +28,16 @@ def edge_beats(plan: ComponentsPlan, graph: ScoredGraph) -> Iterator[Beats]:
     edges, size = len(graph.scores), CHUNK * plan.lanes
     for start in range(0, max(edges, 1), size):
         (source, target), scores = graph.edge_index[:, start : start + size], graph.scores[start : start + size]
-        fields = {"source": source, "target": target, "score": _on_the_wire(plan, scores)}
-        framing = _framing(len(scores), plan.lanes, ends=start + size >= edges)
-        nodes = np.full(len(framing["last"]), graph.nodes)
-        yield {name: _in_lanes(values, plan.lanes) for name, values in fields.items()} | framing | {"nodes": nodes}
+        beats = in_beats(plan.lanes, source=source, target=target, score=_on_the_wire(plan, scores))
+        last = beats["last"] * (start + size >= edges)
+        yield beats | {"nodes": np.full(len(last), graph.nodes), "last": last}
 
 
 def label_beats(plan: ComponentsPlan, graph: ScoredGraph) -> Beats:
     status = plan.spec.status(graph)
     labels = np.empty(0, np.int64) if status else plan.spec.labels(graph)
-    rows = _in_lanes(labels, plan.label_lanes)
-    return {"label": rows, "status": np.full(len(rows), int(status))} | _framing(len(labels), plan.label_lanes)
+    beats = in_beats(plan.label_lanes, label=labels)
+    return beats | {"status": np.full(len(beats["last"]), int(status))}
 
 
 def event_bound(plan: ComponentsPlan, graph: ScoredGraph) -> int:
@@ -108,4 +95,4 @@ def event_hits(plan: ComponentsPlan, graph: ScoredGraph) -> dict[str, int]:
 def received_labels(plan: ComponentsPlan, run: Run) -> Ints:
     """The labels that the Verilog put out, event after event."""
     beats = run.traces["labels"].received()
-    return beats["label"][(beats["used"][:, None] >> np.arange(plan.label_lanes)) & 1 == 1]
+    return beats["label"][lanes_in_use(beats, plan.label_lanes)]

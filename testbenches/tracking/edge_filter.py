@@ -11,7 +11,8 @@ from trigforge.golden.tracking.interaction_events import Events
 from trigforge.hdl_gen.tracking.edge_filter import EdgeFilterPlan
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.script import Exactly, Script, Step
-from trigforge.testbenches.tracking.interaction import blank_graph, in_beats, sending
+from trigforge.testbenches.tracking.beats import in_beats
+from trigforge.testbenches.tracking.interaction import blank_graph, sending
 
 
 def _event_steps(plan: EdgeFilterPlan, graph: Graph, scores: Ints, passing: NDArray[np.bool_]) -> Iterator[Step]:

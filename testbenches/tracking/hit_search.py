@@ -17,7 +17,7 @@ from trigforge.testbenches.engine import Words
 from trigforge.testbenches.packing import Beats, unpack
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.script import Difference, Script, Step
-from trigforge.testbenches.tracking.radius import hit_beats
+from trigforge.testbenches.tracking.beats import one_a_beat
 
 _CORNERS = {
     "forks": "a road that forks",
@@ -78,11 +78,8 @@ class AnyOrder:
 
 def _beats(event: SeededEvent) -> dict[str, Beats]:
     points = np.column_stack([event.hits, event.region])
-    seeds = dict(hit_beats(event.seeds, event.seeds.shape[1]))
-    rows = seeds["rows"] = seeds.pop("point")
-    found = points[rows] if len(event.seeds) else np.zeros((*rows.shape, points.shape[1]), int)
-    seeds |= {"hits": found[..., :-1], "region": found[:, -1, -1]}
-    return {"hits": hit_beats(points, points.shape[1]), "seeds": seeds}
+    seeds = {"rows": event.seeds, "hits": event.hits[event.seeds], "region": event.region[event.seeds[:, -1]]}
+    return {"hits": one_a_beat({"point": points}), "seeds": one_a_beat(seeds)}
 
 
 def _closing(status: int) -> Beats:

@@ -10,8 +10,8 @@ from trigforge.golden.tracking.interaction import Graph, Passed
 from trigforge.golden.tracking.interaction_events import Events
 from trigforge.hdl_gen.tracking.gather_plan import Numbering
 from trigforge.hdl_gen.tracking.interaction_plan import InteractionPlan
-from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.script import Exactly, Expected, Script, Step
+from trigforge.testbenches.tracking.beats import in_beats, joined
 
 #: The beats that are packed at a time.
 CHUNK = 1 << 16
@@ -19,20 +19,6 @@ CHUNK = 1 << 16
 SLACK = 2
 #: Messages to one node that are this close in one lane meet on their way to the accumulators.
 _NEAR = 4
-
-
-def in_beats(lanes: int, **fields: Ints) -> dict[str, Ints]:
-    """One event, with a row of each field in each lane. The beats are filled from the front, and padded with zeros."""
-    count = len(next(iter(fields.values())))
-    left, beats = count - np.arange(0, max(count, 1), lanes), {}
-    for name, values in fields.items():
-        padding = np.zeros((len(left) * lanes - count, *values.shape[1:]), values.dtype)
-        beats[name] = np.concatenate([values, padding]).reshape(len(left), lanes, *values.shape[1:])
-    return beats | {"used": (1 << np.minimum(left, lanes)) - 1, "last": (left <= lanes).astype(np.int8)}
-
-
-def lanes_in_use(beats: Beats, lanes: int) -> Ints:
-    return (beats["used"][:, None] >> np.arange(lanes)) & 1 == 1
 
 
 def sending(lanes: int, graph: Graph, expect: Mapping[str, Expected], bound: int) -> Iterator[Step]:
@@ -45,8 +31,7 @@ def sending(lanes: int, graph: Graph, expect: Mapping[str, Expected], bound: int
 
 
 def _each_step(lanes: int, steps: Sequence[Ints], rows: slice) -> Exactly:
-    parts = [in_beats(lanes, value=values[rows]) for values in steps]
-    return Exactly({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return Exactly(joined([in_beats(lanes, value=values[rows]) for values in steps]))
 
 
 def _scores(plan: InteractionPlan, scores: Ints, status: int) -> Exactly:

@@ -10,7 +10,8 @@ from trigforge.hdl_gen.tracking.overlaps_plan import OverlapsPlan
 from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.script import Exactly, Script, Step
-from trigforge.testbenches.tracking.track_lists import joined, one_a_beat, track_beats
+from trigforge.testbenches.tracking.beats import joined, one_a_beat
+from trigforge.testbenches.tracking.track_lists import track_beats
 
 
 def candidate_beats(event: Candidates) -> Beats:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trigforge.golden.tracking.overlaps import OverlapsSpec
-from trigforge.golden.tracking.track_lists import rows_of
+from trigforge.golden.tracking.track_lists import flattened
 from trigforge.testbenches.tracking.components_graphs import Event
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def listed(tracks: Sequence[Sequence[int]], scores: ArrayLike | None = None, **more: ArrayLike) -> Event:
-    node, track = rows_of(tracks, range(len(tracks)))
+    node, track = flattened(tracks, range(len(tracks)))
     optional = more if scores is None else more | {"scores": scores}
     return {"node": node, "track": track} | {name: np.asarray(values) for name, values in optional.items()}
 

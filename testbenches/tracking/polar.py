@@ -8,16 +8,14 @@ from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.polar import XY, Z
 from trigforge.hdl_gen.tracking.polar import POSITION
 from trigforge.testbenches.packing import Beats
+from trigforge.testbenches.tracking.beats import one_a_beat
 
 _ENDS = np.array([[values.lo, values.hi] for values in POSITION.values()])
 
 
 def position_beats(codes: Ints, **more: Ints) -> Beats:
     """One event of 3 x N `codes` and `more` fields, a hit a beat."""
-    count = codes.shape[1]
-    beats, fields = np.arange(max(count, 1)), dict(zip(POSITION, codes, strict=True)) | more
-    padded = {name: np.resize(values, len(beats)) for name, values in fields.items()}
-    return padded | {"used": beats < count, "last": beats == beats[-1]}
+    return one_a_beat(dict(zip(POSITION, codes, strict=True)) | more)
 
 
 def extremes() -> Ints:

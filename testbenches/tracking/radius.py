@@ -17,6 +17,7 @@ from trigforge.testbenches.engine import Words
 from trigforge.testbenches.packing import Beats, unpack
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.script import Difference, Script, Step
+from trigforge.testbenches.tracking.beats import one_a_beat
 
 #: The most cycles of comparing that an event may ask of a simulation.
 MAX_WINDOWS = 200_000_000
@@ -28,10 +29,7 @@ _EDGES_LOOKED_AT = 1 << 16
 
 def hit_beats(points: Ints, dimensions: int) -> Beats:
     """One event, a point a beat. Dimensions that the points lack are zero."""
-    padded = np.zeros((max(len(points), 1), dimensions), points.dtype)
-    padded[: len(points), : points.shape[1]] = points
-    beats = np.arange(len(padded))
-    return {"point": padded, "used": beats < len(points), "last": beats == beats[-1]}
+    return one_a_beat({"point": np.pad(points, ((0, 0), (0, dimensions - points.shape[1])))})
 
 
 def edge_keys(beats: Beats, points: int) -> Ints:

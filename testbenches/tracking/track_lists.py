@@ -1,25 +1,11 @@
 """Lists of tracks to beats, and back."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
-from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.track_lists import TrackList
 from trigforge.testbenches.packing import Beats
 from trigforge.testbenches.trace import Trace
-
-
-def joined(events: Sequence[Beats]) -> Beats:
-    return {name: np.concatenate([beats[name] for beats in events]) for name in events[0]}
-
-
-def one_a_beat(fields: Mapping[str, Ints], *, closing: bool = False) -> Beats:
-    """An event with `used` and `last`. It ends with a beat that is not used if it is empty, or with `closing`."""
-    count = len(next(iter(fields.values())))
-    place = np.arange(count + (closing or not count))
-    beats = {name: np.concatenate([values, 0 * place[count:]]) for name, values in fields.items()}
-    return beats | {"used": (place < count).astype(np.int64), "last": (place == place[-1]).astype(np.int64)}
+from trigforge.testbenches.tracking.beats import one_a_beat
 
 
 def track_beats(found: TrackList) -> Beats:

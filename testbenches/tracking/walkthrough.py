@@ -11,8 +11,9 @@ from trigforge.golden.tracking.walkthrough import LabelledGraph, Rules, unbranch
 from trigforge.hdl_gen.tracking.walkthrough_plan import WalkthroughPlan
 from trigforge.testbenches.registers import configure
 from trigforge.testbenches.script import Exactly, Script, Step
+from trigforge.testbenches.tracking.beats import joined, one_a_beat
 from trigforge.testbenches.tracking.components_graphs import path
-from trigforge.testbenches.tracking.track_lists import joined, one_a_beat, track_beats
+from trigforge.testbenches.tracking.track_lists import track_beats
 
 
 def event_bound(plan: WalkthroughPlan, rules: Rules, graph: LabelledGraph, found: TrackList) -> int:

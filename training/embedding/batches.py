@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trigforge.golden.tracking.spread import spread
 from trigforge.tracking.edge_truth import true_edges
 from trigforge.tracking.embedding_inputs import features
 from trigforge.tracking.event import Event
@@ -45,9 +46,8 @@ class Tracks:
 
     def draw(self, count: int) -> Batch:
         chosen = self._rng.integers(len(self._lengths), size=count)
-        lengths = self._lengths[chosen]
-        track = np.repeat(np.arange(count), lengths)
-        rows = np.arange(len(track)) + (self._starts[chosen] - np.cumsum(lengths) + lengths)[track]
+        track, place = spread(self._lengths[chosen])
+        rows = self._starts[chosen][track] + place
         x = self._x[rows]
         x[:, 1:] *= self._rng.choice(np.float32([-1, 1]), (count, 2))[track]
         # The feature is phi / pi. Turning shows the network the seam at -1 and 1 as often as any other place.

@@ -6,13 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from training.onnx_writer import Writer
 from trigforge.golden.tracking.track_networks import FEATURE
-from trigforge.importers.qonnx_file import DOMAIN
 
 #: The real value of one code of a feature, and that at which a hidden neuron saturates.
 INPUT_STEP, TOP = 2.0**-8, 2.0
@@ -103,37 +101,13 @@ def fit(
 
 def export(network: Network, path: Path) -> None:
     """Each bias is put on the step of its sum, so that float32 evaluates the file exactly."""
-    nodes, constants = [], []
-
-    def constant(name: str, values: object) -> str:
-        constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
-        return name
-
-    def node(kind: str, name: str, *inputs: str, **attributes: object) -> str:
-        nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
-        return name
-
-    def quant(name: str, value: str, step: object, bits: int, signed: bool, mode: str) -> str:
-        numbers = (constant(f"{name}_{key}", each) for key, each in {"scale": step, "zero": 0, "bits": bits}.items())
-        return node("Quant", name, value, *numbers, domain=DOMAIN, signed=int(signed), narrow=0, rounding_mode=mode)
-
-    step = INPUT_STEP
-    value = quant("features", "x", step, FEATURE.width, True, "ROUND")
-    for k, layer in enumerate(network):
-        scales, real = layer.scales.T.numpy(), constant(f"real{k}", layer.values.T.numpy())
-        weights = quant(f"weights{k}", real, scales, network.shape.weight_bits, True, "ROUND")
-        bias = constant(f"bias{k}", np.rint(layer.bias.detach().numpy() / (scales * step)) * scales * step)
-        value = node("Add", f"sums{k}", node("MatMul", f"products{k}", value, weights), bias)
-        value = value if layer.signed else node("Relu", f"relu{k}", value)
-        value = quant(
-            "y" if layer.signed else f"hidden{k}", value, step := layer.step, layer.bits, layer.signed, "FLOOR"
-        )
-    x, y = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, network.shape.sizes[end]])]
-        for name, end in (("x", 0), ("y", -1))
-    )
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(DOMAIN, 1)]
-    onnx.save(
-        helper.make_model(helper.make_graph(nodes, path.stem, x, y, constants), opset_imports=opsets, ir_version=8),
-        path,
-    )
+    writer, step, shape = Writer(), INPUT_STEP, network.shape
+    value = writer.quant("x", step, FEATURE.width, True, "ROUND")
+    for layer in network:
+        scales = layer.scales.T.numpy()
+        weights = writer.quant(layer.values.T.numpy(), scales, shape.weight_bits, True, "ROUND")
+        bias = np.rint(layer.bias.detach().numpy() / (scales * step)) * scales * step
+        value = writer.node("Add", writer.node("MatMul", value, weights), bias)
+        value = value if layer.signed else writer.node("Relu", value)
+        value = writer.quant(value, step := layer.step, layer.bits, layer.signed, "FLOOR")
+    writer.save(path, shape.sizes[0], shape.sizes[-1])

@@ -3,37 +3,27 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 from numpy.typing import ArrayLike
-from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from training.onnx_writer import Writer
 from training.tracking import layers
 from training.tracking.layers import Mlp
 
-_QONNX = "qonnx.custom_op.general"
 #: The step, bits and sign of each kind of value.
 _INPUT, _FRONT = (layers.INPUT_STEP, layers.INPUT_BITS, True), (layers.FRONT_STEP, layers.FRONT_BITS, True)
 _ACTIVATION, _LOGIT = (layers.STEP, layers.ACTIVATION_BITS, False), (layers.LOGIT_STEP, layers.LOGIT_BITS, True)
 
 
-class _Writer:
+class _Writer(Writer):
     def __init__(self, quantised: bool) -> None:
-        self.quantised, self.nodes, self.constants = quantised, [], []
-
-    def node(self, kind: str, *operands: str | ArrayLike, **attributes: object) -> str:
-        names = [each if isinstance(each, str) else f"c{len(self.nodes)}_{at}" for at, each in enumerate(operands)]
-        for name, operand in zip(names, operands, strict=True):
-            if not isinstance(operand, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(operand, np.float32), name))
-        domain = _QONNX * (kind == "Quant")
-        self.nodes.append(helper.make_node(kind, names, [f"t{len(self.nodes)}"], domain=domain, **attributes))
-        return self.nodes[-1].output[0]
+        super().__init__()
+        self.quantised = quantised
 
     def narrow(self, value: str | ArrayLike, step: ArrayLike, bits: int, signed: bool, rounding: str = "FLOOR") -> str:
         if self.quantised:
-            return self.node("Quant", value, step, 0, bits, signed=int(signed), narrow=0, rounding_mode=rounding)
+            return self.quant(value, step, bits, signed, rounding)
         return self.node("Clip", value, -step * 2 ** (bits - 1) * signed, step * (2 ** (bits - signed) - 1))
 
     def dense(self, value: str, weights: Tensor, bias: Tensor, scales: Tensor, result: tuple[float, int, bool]) -> str:
@@ -87,11 +77,4 @@ def export(network: Mlp, path: Path) -> None:
         value = writer.dense(value, matrix, torch.zeros(len(front)), torch.ones(len(front), 1), _FRONT)
     for layer in dense:
         value = writer.dense(value, *layer, _LOGIT if network.gives_logit and layer is dense[-1] else _ACTIVATION)
-    rows, sizes = 1 if writer.quantised else "rows", ((dense[0][0] if front is None else front).shape[1], len(layer[1]))
-    x, y = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, (rows, size))
-        for name, size in zip(("x", value), sizes, strict=True)
-    )
-    graph = helper.make_graph(writer.nodes, path.stem, [x], [y], writer.constants)
-    versions = [helper.make_opsetid("", 17), *[helper.make_opsetid(_QONNX, 1)] * writer.quantised]
-    onnx.save(helper.make_model(graph, opset_imports=versions, ir_version=8), path)
+    writer.save(path, (dense[0][0] if front is None else front).shape[1], len(layer[1]))

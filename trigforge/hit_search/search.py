@@ -21,13 +21,13 @@ from trigforge.hit_search.detector import ENCODING, POSITIONS, UNITS
 from trigforge.hit_search.networks import NetworksSettings, remarks
 from trigforge.hit_search.path_finder import NextHit
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
-from trigforge.report.panels import Panel
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking.hit_search import SearchedEvent, candidates_in, overload_script
 from trigforge.testbenches.tracking.hit_search_stimuli import corner_events, event_strategy, planted
 from trigforge.tracking.event_arrays import check_hits
+from trigforge.tracking.panels import count_panel
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -184,5 +184,4 @@ class _Bench(SearchedEvent):
             "forks": growth.tally["forks"],
             "candidates": len(candidates),
         }
-        panel = Panel("Search", ("", "Count"), [(key.replace("_", " ").capitalize(), n) for key, n in facts.items()])
-        return Review(listed(candidates), [panel], facts, stages=stages) + remarks(self.settings)
+        return Review(listed(candidates), [count_panel("Search", facts)], facts, stages=stages) + remarks(self.settings)

@@ -4,6 +4,7 @@ import numpy as np
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.formats import Ints
+from trigforge.golden.tracking.spread import spread
 from trigforge.golden.tracking.track_networks import SEED_HITS
 from trigforge.hit_search.detector import DISCS, FIRST_DISC, POSITIONS, regions
 from trigforge.tracking.event import Event, Reals, pseudorapidity
@@ -67,8 +68,8 @@ def _doublets(polar: Reals, inner: Ints, middle: Ints) -> Ints:
     start = np.searchsorted(ring, phi[middle] - reach)
     counts = np.searchsorted(ring, phi[middle] + reach) - start
     _check_pairs(int(counts.sum()))
-    b = np.repeat(middle, counts)
-    a = inner[(np.arange(len(b)) + np.repeat(start - np.cumsum(counts) + counts, counts)) % len(inner)]
+    owner, place = spread(counts)
+    a, b = inner[(start[owner] + place) % len(inner)], middle[owner]
     rise = r[b] - r[a]
     from_the_beam = abs(z[a] * rise - r[a] * (z[b] - z[a])) < _BEAM_LENGTH * rise
     return np.stack([a, b])[:, from_the_beam & (abs(_turned(phi[b] - phi[a])) < _BEND * rise + 0.001)]

@@ -29,6 +29,7 @@ from trigforge.testbenches.tracking.components import (
 )
 from trigforge.testbenches.tracking.components_graphs import back_to_back, corner_graphs, graph_strategy, tracks
 from trigforge.tracking.components_inputs import Events, read_events
+from trigforge.tracking.panels import count_panel, phase_panel
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -141,11 +142,10 @@ class ComponentsBench:
             "kept_edges": sum(len(self.plan.spec.kept_edges(graph)[0]) for graph in graphs),
             **(self._component_sizes(labels) if run.passed else {}),
         }
-        panels = [Panel("Graph", ("", "Count"), [(key.replace("_", " ").capitalize(), n) for key, n in facts.items()])]
+        panels = [count_panel("Graph", facts)]
         if phases := _phases(run, run.cycles):
-            rows = [(_PHASES[key], cycles, Share(cycles / run.cycles)) for key, cycles in phases.items()]
             caption = "What the union-find did on each cycle. Edges are cut and queued meanwhile."
-            panels.append(Panel("Where the cycles went", ("Phase", "Cycles", "Share"), rows, caption))
+            panels.append(phase_panel(phases, _PHASES, caption))
         lanes = {"edges": (self.plan.lanes, edges), "labels": (self.plan.label_lanes, nodes)}
         use = {name: count / (width * max(run.traces[name].beats, 1)) for name, (width, count) in lanes.items()}
         streams = [(name, width, run.traces[name].beats, Share(use[name])) for name, (width, _) in lanes.items()]

@@ -36,8 +36,8 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
     if edge_index.shape == (0,):
         edge_index = edge_index.reshape(2, 0)
     if edge_index.ndim != 2 or len(edge_index) != 2:
-        advice = " Transpose it." if edge_index.shape[1:] == (2,) else ""
-        raise RefusedError(f"edge_index must have the shape (2, edges), not {edge_index.shape}.{advice}")
+        hint = " Transpose it." if edge_index.shape[1:] == (2,) else ""
+        raise RefusedError(f"edge_index must have the shape (2, edges), not {edge_index.shape}.{hint}")
     edges = edge_index.shape[1]
     if scores.shape not in ((edges,), (edges, 1)):
         raise RefusedError(f"scores must have one value for each of the {edges:,} edges, not the shape {scores.shape}.")
@@ -55,6 +55,11 @@ def read_events(spec: ComponentsSpec, arrays: Arrays, cut: float | None = None) 
         graphs.append(ScoredGraph(nodes, ends, codes[start : start + count], cut_code))
         start += count
     return Events(graphs, scores, threshold)
+
+
+def advice(setting: str, needed: int, most: int) -> str:
+    """What to do about an input that is past a limit of the design."""
+    return f"Set {setting}={needed}." if needed <= most else f"No design holds more than {most:,}."
 
 
 def whole_numbers(arrays: Arrays, name: str) -> Ints:
@@ -89,8 +94,10 @@ def _sizes(spec: ComponentsSpec, arrays: Arrays, edges: int) -> tuple[list[int],
     if sum(edge_counts) != edges:
         raise RefusedError(f"n_edges adds up to {sum(edge_counts):,}, but edge_index has {edges:,} edges.")
     if (most := max(node_counts)) > spec.capacity:
-        advice = f"Set capacity={most}" if most <= MAX_CAPACITY else f"No design holds more than {MAX_CAPACITY:,}"
-        raise RefusedError(f"n_nodes is {most:,}, over this design's capacity of {spec.capacity:,} nodes. {advice}.")
+        raise RefusedError(
+            f"n_nodes is {most:,}, over this design's capacity of {spec.capacity:,} nodes. "
+            + advice("capacity", most, MAX_CAPACITY)
+        )
     if sum(node_counts) > MAX_LABELS:
         raise RefusedError(f"The events have {sum(node_counts):,} nodes in all, and the limit is {MAX_LABELS:,}.")
     return node_counts, edge_counts

@@ -19,8 +19,9 @@ from trigforge.report.panels import Panel, Share
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
+from trigforge.testbenches.tracking.beats import lanes_in_use
 from trigforge.testbenches.tracking.edge_filter import filter_script, overload_script
-from trigforge.testbenches.tracking.interaction import graph_hits, lanes_in_use
+from trigforge.testbenches.tracking.interaction import graph_hits
 from trigforge.tracking import interaction_seeded
 from trigforge.tracking.interaction_calibration import Capacity, GraphModel, GraphSettings
 from trigforge.tracking.interaction_kernel import GraphBench, GraphKernel
@@ -119,17 +120,27 @@ class EdgeFilter(GraphKernel):
         return st.builds(self._with_cut, super().stimuli(), st.floats(0, 1) | st.none())
 
     def predict(self, inputs: Arrays) -> Arrays:
-        bench = self.bench(inputs)
-        events, passing = bench.events, np.flatnonzero(bench.codes >= bench.threshold)
+        threshold, (events, _) = self._threshold(inputs), self.in_codes(self.events(inputs))
+        codes = self.spec.run(events.whole).astype(np.int32)
+        passing = np.flatnonzero(codes >= threshold)
         ends = self.spec.ends(events.own_index[:, passing])
-        return bench.outputs(ends, bench.codes[passing], passing.searchsorted(events.edge_counts.cumsum()))
+        return _outputs(self.spec, ends, codes[passing], passing.searchsorted(events.edge_counts.cumsum()))
 
     def bench(self, inputs: Arrays) -> "EdgeFilterBench":
+        return EdgeFilterBench(self, inputs, self._threshold(inputs))
+
+    def _threshold(self, inputs: Arrays) -> int:
         given = inputs if self.cut is None else {"cut": np.array(self.cut)}
         cut = numbers(given, "cut") if "cut" in given else None
         if cut is not None and cut.size != 1:
             raise RefusedError(f"cut must be one number, not an array of shape {cut.shape}.")
-        return EdgeFilterBench(self, inputs, self.spec.threshold(None if cut is None else cut.item()))
+        return self.spec.threshold(None if cut is None else cut.item())
+
+
+def _outputs(spec: EdgeFilterSpec, edge_index: Ints, codes: Ints, totals: Ints) -> Arrays:
+    """`totals` counts the edges that have passed by the end of each event."""
+    scores = codes / spec.scores.hi
+    return {"edge_index": edge_index.astype(np.int64), "scores": scores, "n_edges": np.diff(totals, prepend=0)}
 
 
 class EdgeFilterBench(GraphBench):
@@ -141,11 +152,6 @@ class EdgeFilterBench(GraphBench):
     def codes(self) -> Ints:
         """The score of every edge, in a type that holds any threshold too."""
         return self.plan.spec.run(self.events.whole, self.saturated).astype(np.int32)
-
-    def outputs(self, edge_index: Ints, codes: Ints, totals: Ints) -> Arrays:
-        """`totals` counts the edges that have passed by the end of each event."""
-        scores = codes / self.plan.spec.scores.hi
-        return {"edge_index": edge_index.astype(np.int64), "scores": scores, "n_edges": np.diff(totals, prepend=0)}
 
     def script(self) -> Script:
         return filter_script(self.plan, self.events, self.codes, self.threshold)
@@ -166,7 +172,7 @@ class EdgeFilterBench(GraphBench):
         beats = trace.received()
         used = lanes_in_use(beats, self.plan.lanes)
         ends = np.stack([beats["source"][used], beats["target"][used]])
-        outputs = self.outputs(ends, beats["score"][used], used.sum(axis=1).cumsum()[beats["last"] == 1])
+        outputs = _outputs(self.plan.spec, ends, beats["score"][used], used.sum(axis=1).cumsum()[beats["last"] == 1])
         kept = ends.shape[1]
         row = self.threshold, kept, Share(kept / max(len(self.codes), 1))
         panel = Panel("Cut", ("Lowest code that passes", "Edges that passed", "Share"), [row])

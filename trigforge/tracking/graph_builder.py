@@ -18,6 +18,7 @@ from trigforge.settings import Count, parse_settings
 from trigforge.testbenches.nn.bench import CHUNK
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Exactly, Script, Step
+from trigforge.testbenches.tracking.beats import one_a_beat
 from trigforge.testbenches.tracking.radius import hit_beats
 from trigforge.tracking.edge_truth import truth_in
 from trigforge.tracking.embedding import UnrolledEmbedding, UnrolledSettings
@@ -101,8 +102,7 @@ class HitsToEdges(Kernel):
 
     def through(self, search: Script, codes: Ints) -> Script:
         """A script of the radius kernel, with `codes` sent in place of the points that they become."""
-        beats = dict(hit_beats(codes, codes.shape[1]))
-        beats["features"] = beats.pop("point")
+        beats = one_a_beat({"features": codes})
 
         def steps() -> Iterator[Step]:
             for step in search.steps:

@@ -10,6 +10,7 @@ from msgspec import Meta
 from trigforge.devices import DeviceName
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.tracking.interaction import Aggregation, InteractionSpec, Passed, Scheme
+from trigforge.golden.tracking.interaction_events import Events
 from trigforge.hdl_gen.costs import path_budget
 from trigforge.hdl_gen.tracking.interaction import InteractionNetwork
 from trigforge.hdl_gen.tracking.interaction_plan import InteractionPlan
@@ -17,12 +18,8 @@ from trigforge.kernel import Arrays, Hosting, Review
 from trigforge.settings import Clock, Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
-from trigforge.testbenches.tracking.interaction import (
-    interaction_hits,
-    interaction_script,
-    lanes_in_use,
-    overload_script,
-)
+from trigforge.testbenches.tracking.beats import lanes_in_use
+from trigforge.testbenches.tracking.interaction import interaction_hits, interaction_script, overload_script
 from trigforge.tracking import interaction_seeded
 from trigforge.tracking.interaction_calibration import Capacity, GraphModel, GraphSettings
 from trigforge.tracking.interaction_kernel import GraphBench, GraphKernel
@@ -143,15 +140,18 @@ class Interaction(GraphKernel):
         return Hosting(steps, constants | {"edge_capacity": self.spec.edge_capacity})
 
     def predict(self, inputs: Arrays) -> Arrays:
-        return {"scores": self.bench(inputs).passed.scores / self.spec.scores.hi}
+        return {"scores": self.spec.run(self.in_codes(self.events(inputs))[0].whole).scores / self.spec.scores.hi}
 
     def bench(self, inputs: Arrays) -> "InteractionBench":
+        return InteractionBench(self, inputs)
+
+    def events(self, inputs: Arrays) -> Events:
         if self.guessed_ends and "edge_attr" in inputs and inputs["edge_attr"].size:
             raise RefusedError(
                 "The input has edge_attr, but by its size the edge_encoder was taken to read the edge's two ends. "
                 "Set edge_input to edge_attr or to ends."
             )
-        return InteractionBench(self, inputs)
+        return super().events(inputs)
 
 
 class InteractionBench(GraphBench):

@@ -13,7 +13,7 @@ from trigforge.golden.tracking.interaction import Graph
 from trigforge.golden.tracking.interaction_events import Events
 from trigforge.golden.tracking.interaction_mlps import MAX_CAPACITY
 from trigforge.kernel import Arrays
-from trigforge.tracking.components_inputs import read_events
+from trigforge.tracking.components_inputs import advice, read_events
 from trigforge.tracking.interaction_grids import Reading
 
 
@@ -43,8 +43,7 @@ def read_graphs(arrays: Arrays, sizes: Mapping[str, int], capacity: int, edge_ca
 
 
 def _over(setting: str, limit: int, count: int) -> str:
-    advice = f"Set {setting}={count}" if count <= MAX_CAPACITY else f"No design holds more than {MAX_CAPACITY:,}"
-    return f"over this design's capacity of {limit:,}. {advice}."
+    return f"over this design's capacity of {limit:,}. {advice(setting, count, MAX_CAPACITY)}"
 
 
 def _rows(arrays: Arrays, name: str, what: str, features: int) -> NDArray[Any]:
@@ -52,8 +51,8 @@ def _rows(arrays: Arrays, name: str, what: str, features: int) -> NDArray[Any]:
     if array.ndim == 1 and (features == 1 or not array.size):
         return array.reshape(-1, features)
     if array.shape[1:] != (features,):
-        advice = " Transpose it." if array.ndim == 2 and len(array) == features else ""
-        raise RefusedError(f"{name} must have the shape ({what}, {features}), not {array.shape}.{advice}")
+        hint = " Transpose it." if array.ndim == 2 and len(array) == features else ""
+        raise RefusedError(f"{name} must have the shape ({what}, {features}), not {array.shape}.{hint}")
     return array
 
 

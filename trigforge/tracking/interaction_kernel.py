@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +17,12 @@ from trigforge.hdl_gen.resources import Resources
 from trigforge.importers.calibration import relative_error
 from trigforge.importers.tensors import Floats
 from trigforge.kernel import Arrays, Declared, Kernel, Review
-from trigforge.report.panels import Panel, Share
+from trigforge.report.panels import Panel
 from trigforge.testbenches.tracking.interaction import SLACK
 from trigforge.testbenches.tracking.interaction_graphs import GraphMaker, random_edges
 from trigforge.tracking.interaction_calibration import GraphModel, GraphSettings
 from trigforge.tracking.interaction_inputs import encoded, read_graphs
+from trigforge.tracking.panels import count_panel, phase_panel
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -70,6 +70,7 @@ class GraphKernel(Kernel):
             "capacity": st.integers(1, 150),
             "lanes": st.sampled_from([1, 2, 4]),
             "ii": st.just(1) | st.integers(2, 9),
+            "block_ram": st.booleans(),
             "score_bits": st.integers(2, 9),
             "clock_mhz": st.sampled_from([300, 200, 100]),
         }
@@ -77,6 +78,11 @@ class GraphKernel(Kernel):
     def events(self, inputs: Arrays) -> Events:
         """In real values."""
         return read_graphs(inputs, self.model.wiring.sizes, *self.capacities)
+
+    def in_codes(self, real: Events) -> tuple[Events, Counter[str]]:
+        """Beside them, how many values of each array lay outside its format."""
+        whole, outside = encoded(self.linked.hosted, real.whole)
+        return replace(real, whole=whole), Counter(outside)
 
     def estimate(self) -> Resources:
         return self.plan.resources
@@ -127,30 +133,20 @@ class GraphBench:
 
     def __init__(self, kernel: GraphKernel, inputs: Arrays) -> None:
         self.kernel, self.plan, self.real = kernel, kernel.plan, kernel.events(inputs)
-        whole, outside = encoded(kernel.linked.hosted, self.real.whole)
-        self.events, self.saturated = replace(self.real, whole=whole), Counter(outside)
-
-    @cached_property
-    def phases(self) -> Counter[str]:
-        """Planning the MLPs takes longer than a prediction, which needs none of this."""
-        phases = Counter[str]()
+        self.events, self.saturated = kernel.in_codes(self.real)
+        self.phases = Counter[str]()
         for sizes in zip(self.events.node_counts.tolist(), self.events.edge_counts.tolist(), strict=True):
-            phases.update(self.plan.phases(*sizes))
-        return phases
-
-    @cached_property
-    def declared(self) -> Declared:
-        return Declared(bound=self.phases.total() + SLACK * len(self.events))
+            self.phases.update(self.plan.phases(*sizes))
+        self.declared = Declared(bound=self.phases.total() + SLACK * len(self.events))
 
     def described(self, scores: Floats) -> Review:
         """All of a review but its outputs. `scores` are the golden model's, of every edge."""
         kernel, whole = self.kernel, self.events.whole
         facts: dict[str, Any] = {"events": len(self.events), "nodes": whole.nodes, "edges": whole.edges}
-        shares = [(_PHASES[key], cycles, Share(cycles / self.phases.total())) for key, cycles in self.phases.items()]
         saturated = {place: count for place, count in self.saturated.items() if count}
         panels = [
-            Panel("Graph", ("", "Count"), [(key.capitalize(), count) for key, count in facts.items()]),
-            Panel("Where the cycles go", ("Phase", "Cycles", "Share"), shares, "From the plan, for each event alone."),
+            count_panel("Graph", facts),
+            phase_panel(self.phases, _PHASES, "From the plan, for each event alone."),
             Panel("MLPs", ("MLP", "Shape", "Inputs", "Output", "Latency", "LUT a lane (estimate)"), list(self._mlps())),
             *[Panel("Saturation", ("Place", "Values that did not fit"), list(saturated.items()))] * bool(saturated),
         ]

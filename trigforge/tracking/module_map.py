@@ -18,7 +18,6 @@ from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.module_map import ModuleMapCircuit, module_map_resources
 from trigforge.hdl_gen.tracking.module_map_plan import ModuleMapPlan
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
-from trigforge.report.panels import Panel
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
@@ -40,6 +39,7 @@ from trigforge.tracking.event_arrays import (
 )
 from trigforge.tracking.hits import SAMPLE_EVENT
 from trigforge.tracking.module_map_table import PLACES, SHIPPED, ModuleTable
+from trigforge.tracking.panels import count_panel
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -211,7 +211,7 @@ class _Bench:
 
     def review(self, run: Run) -> Review:
         table, module = self.events[0].table, self.module
-        received = [edges for event in self.events if (edges := event.expected.received) is not None]
+        received = [event.expected.received for event in self.events if event.expected.received]
         if len(received) < len(self.events) or run.cycles is None:
             return Review(None)
         if any(edges.status for edges in received):
@@ -228,9 +228,8 @@ class _Bench:
             "edges": edges.shape[1],
             "lane_use": candidates / (self.plan.lanes * run.cycles),
         }
-        rows = [(key.replace("_", " ").capitalize(), value) for key, value in facts.items()]
         caption = "Candidates are the pairs of hits on connected modules. The table is loaded once, before the cycles."
-        review = Review(outputs, [Panel("Graph", ("", ""), rows, caption)], facts)
+        review = Review(outputs, [count_panel("Graph", facts, caption)], facts)
         if self.moved:
             review.notes.append(
                 f"{self.moved:,} hits are not on the module that they name, and were placed by position."

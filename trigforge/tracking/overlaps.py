@@ -25,7 +25,7 @@ from trigforge.testbenches.tracking.overlaps_candidates import (
 )
 from trigforge.testbenches.tracking.track_lists import received_tracks
 from trigforge.tracking.overlaps_inputs import Contest, read_contest
-from trigforge.tracking.walkthrough_report import count_panel, length_plot
+from trigforge.tracking.panels import count_panel, length_plot
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

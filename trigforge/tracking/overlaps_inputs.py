@@ -19,7 +19,7 @@ from trigforge.golden.tracking.overlaps import (
 )
 from trigforge.golden.tracking.track_lists import TrackList
 from trigforge.kernel import Arrays
-from trigforge.tracking.components_inputs import encode_scores, whole_numbers
+from trigforge.tracking.components_inputs import advice, encode_scores, whole_numbers
 from trigforge.tracking.walkthrough_inputs import one_number
 
 
@@ -86,5 +86,6 @@ def _check_sizes(spec: OverlapsSpec, event: Candidates) -> None:
     }
     for name, (what, needed, most) in needs.items():
         if needed > (limit := getattr(spec, name)):
-            advice = f"Set {name}={needed}" if needed <= most else f"No design holds more than {most:,}"
-            raise RefusedError(f"{what.format(needed)}, over this design's limit of {limit:,}. {advice}.")
+            raise RefusedError(
+                f"{what.format(needed)}, over this design's limit of {limit:,}. {advice(name, needed, most)}"
+            )

@@ -10,6 +10,7 @@ from trigforge.hdl_gen.tracking.radius_plan import RadiusPlan
 from trigforge.report.panels import Panel, Share
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.tracking.radius import RadiusEvent
+from trigforge.tracking.panels import phase_panel
 
 
 def phase_cycles(run: Run) -> dict[str, int] | None:
@@ -53,12 +54,8 @@ def search_report(plan: RadiusPlan, event: RadiusEvent, run: Run) -> tuple[list[
 
 
 def _phases(phases: dict[str, int]) -> Panel:
-    return Panel(
-        "Where the cycles went",
-        ("Phase", "Cycles", "Share"),
-        [(name.capitalize(), cycles, Share(cycles / sum(phases.values()))) for name, cycles in phases.items()],
-        "Measured in RTL simulation. Points are counted into cells as they load, and edges leave during the search.",
-    )
+    caption = "Measured in RTL. Points are counted into cells as they load, and edges leave during the search."
+    return phase_panel(phases, {name: name.capitalize() for name in phases}, caption)
 
 
 def _occupancy(buckets: Buckets) -> Panel:

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from trigforge.golden.formats import Ints
 from trigforge.golden.tracking.region_split import MAX_ETA, RegionGrid
 from trigforge.kernel import Arrays, Review
-from trigforge.report.panels import Panel, Plot, Series
+from trigforge.report.panels import Plot, Series
 from trigforge.tracking.edge_truth import TARGET_PT
 from trigforge.tracking.event import Event
 from trigforge.tracking.event_arrays import positions
+from trigforge.tracking.panels import count_panel
 
 #: The array that gives the target of each hit: any number from 0, or -1 for a hit of none.
 TARGET = "target"
@@ -55,8 +56,8 @@ def review_regions(grid: RegionGrid, memberships: Arrays, hits: int, targets: In
         notes.append(
             f"{whole.sum():,} of {len(whole):,} targets ({whole.mean():.2%}) lie whole in at least one region."
         )
-    table = Panel("Regions", ("", ""), [(key.replace("_", " ").capitalize(), value) for key, value in facts.items()])
     by_slice, eta = sizes.reshape(grid.sectors, grid.slices), "\N{GREEK SMALL LETTER ETA}"
     centres = np.linspace(-MAX_ETA, MAX_ETA, 2 * grid.slices + 1)[1::2]
     series = [Series("mean", centres, by_slice.mean(axis=0)), Series("most", centres, by_slice.max(axis=0))]
-    return Review(None, [table, Plot(f"Hits in a region against {eta}", eta, "Hits", series)], facts, notes)
+    plot = Plot(f"Hits in a region against {eta}", eta, "Hits", series)
+    return Review(None, [count_panel("Regions", facts), plot], facts, notes)

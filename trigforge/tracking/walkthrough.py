@@ -16,15 +16,15 @@ from trigforge.hdl_gen.resources import Resources
 from trigforge.hdl_gen.tracking.walkthrough import TrackBuilder
 from trigforge.hdl_gen.tracking.walkthrough_plan import WalkthroughPlan
 from trigforge.kernel import Arrays, Declared, Hosting, Kernel, Review
-from trigforge.report.panels import Panel, Share
+from trigforge.report.panels import Panel, Plot
 from trigforge.settings import Settings
 from trigforge.testbenches.run import Run
 from trigforge.testbenches.script import Script
 from trigforge.testbenches.tracking.track_lists import received_tracks
 from trigforge.testbenches.tracking.walkthrough import event_bound, event_hits, overload_script, walkthrough_script
 from trigforge.testbenches.tracking.walkthrough_graphs import corner_graphs, graph_strategy, scored_tracks, within
+from trigforge.tracking.panels import count_panel, length_plot, phase_panel
 from trigforge.tracking.walkthrough_inputs import DEFAULTS, Walks, read_walks
-from trigforge.tracking.walkthrough_report import count_panel, length_plot
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -142,10 +142,9 @@ class WalkthroughBench:
             "tracks": len(lengths),
             "hits_in_tracks": int(lengths.sum()),
         }
-        panels = [count_panel("Graph and tracks", facts), *length_plot({"Tracks": lengths})]
+        panels: list[Panel | Plot] = [count_panel("Graph and tracks", facts), *length_plot({"Tracks": lengths})]
         if phases := _phases(run, run.cycles):
-            rows = [(_PHASES[key], cycles, Share(cycles / run.cycles)) for key, cycles in phases.items()]
-            panels.append(Panel("Where the cycles went", ("Phase", "Cycles", "Share"), rows))
+            panels.append(phase_panel(phases, _PHASES))
         return Review(walks.outputs(found), panels, facts | {"phases": phases}, walks.notes)
 
     def _whole(self, found: Sequence[TrackList]) -> bool:

@@ -22,7 +22,7 @@ from trigforge.golden.tracking.walkthrough import (
     WalkthroughSpec,
 )
 from trigforge.kernel import Arrays
-from trigforge.tracking.components_inputs import encode_scores, read_events, whole_numbers
+from trigforge.tracking.components_inputs import advice, encode_scores, read_events, whole_numbers
 
 DEFAULTS = {**THRESHOLDS, "min_hits": FEWEST_HITS}
 
@@ -118,9 +118,9 @@ def _tracks(spec: WalkthroughSpec, graph: LabelledGraph, rules: Rules) -> TrackL
     if not found.status:
         return found
     if (kept := len(graph.kept_edges(rules.cut)[0])) > spec.edge_capacity:
-        advice = f"Set edge_capacity={kept}" if kept <= MAX_EDGES else f"No design holds more than {MAX_EDGES:,}"
         raise RefusedError(
-            f"{kept:,} edges are above the cut, over this design's edge_capacity of {spec.edge_capacity:,}. {advice}."
+            f"{kept:,} edges are above the cut, over this design's edge_capacity of {spec.edge_capacity:,}. "
+            + advice("edge_capacity", kept, MAX_EDGES)
         )
     raise RefusedError(
         f"A path has more hits than this design's limit of {spec.longest:,}. `longest` can be up to {MAX_LONGEST:,}."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
@@ -18,10 +19,10 @@ from trigforge.golden.nn.walk import INPUT
 from trigforge.hdl_gen.arithmetic import NARROW_PORT
 from trigforge.hdl_gen.nn.loadable import SETTINGS, load_writes
 from trigforge.hdl_gen.nn.stream_network import StreamNetwork
-from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, plan_stream
+from trigforge.hdl_gen.nn.stream_plan import CROSSING_MHZ, StreamPlan, plan_stream
 from trigforge.hdl_gen.resources import Resources
 from trigforge.importers.calibration import Calibration, measure_ranges
-from trigforge.importers.quantiser import Narrowing
+from trigforge.importers.quantiser import Narrowing, Quantised
 from trigforge.importers.real_graph import RealStream
 from trigforge.importers.real_models import open_model
 from trigforge.importers.streaming import read_stream
@@ -79,11 +80,28 @@ class CalorimeterKernel(Kernel):
             self.range.check(record.x)
         self.calibration = self._calibrate(trial, given)
         formats = (segments.FORMATS if self.segments else {}) | settings.formats
+        self.fixed, self.plan = self._fitted(structs.replace(settings, formats=formats))
+
+    def _fitted(self, settings: CalorimeterSettings) -> tuple[Quantised, StreamPlan]:
+        """The search for widths leaves some of the budget spare. A recurrence that needs a bit less may take that."""
+
+        def planned(fixed: Quantised) -> tuple[Quantised, StreamPlan]:
+            if self.segments:
+                fixed = replace(fixed, network=segments.switched(fixed.network))
+            return fixed, plan_stream(fixed.network, settings.running_mhz, winograd=settings.winograd)
+
         # Up to this width, the sums of Winograd's inner product fit a multiplier of 18 bits.
-        self.fixed = self.calibration.choose(structs.replace(settings, formats=formats), most_bits=NARROW_PORT - 1)
-        if self.segments:
-            self.fixed = replace(self.fixed, network=segments.switched(self.fixed.network))
-        self.plan = plan_stream(self.fixed.network, settings.running_mhz, winograd=settings.winograd)
+        chosen = self.calibration.choose(settings, most_bits=NARROW_PORT - 1)
+        try:
+            return planned(chosen)
+        except RefusedError:
+            if settings.weight_bits is None:
+                fewer = replace(chosen.precision, weight_bits=chosen.precision.weight_bits - 1)
+                narrower = self.calibration.quantised(fewer)
+                if self.calibration.errors()(narrower) <= settings.error_budget:
+                    with suppress(RefusedError):
+                        return planned(narrower)
+            raise
 
     def _calibrate(self, trial: Floats, given: list[Record]) -> Calibration:
         """Every layer gets room for the largest pulse that the input's format holds."""

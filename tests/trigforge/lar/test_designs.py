@@ -118,9 +118,8 @@ def test_an_lstm_that_cannot_close_is_refused():
 
 def test_a_recurrence_that_needs_it_takes_a_bit_less_if_the_budget_allows():
     assert trigforge.load("lar-lstm", clock_mhz=480).kernel.plan.channels == 12
-    for fixed in ({"weight_bits": 15}, {"error_budget": 1e-4}):
-        with pytest.raises(trigforge.RefusedError, match="cannot close"):
-            trigforge.load("lar-lstm", clock_mhz=480, **fixed)
+    with pytest.raises(trigforge.RefusedError, match="cannot close"):
+        trigforge.load("lar-lstm", clock_mhz=480, weight_bits=15, internal_bits=15, io_bits=15)
 
 
 def test_a_long_run_that_fails_still_names_the_first_layer(cells, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 MINUTES ?= 3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
@@ -37,7 +37,8 @@ lock:
 	build/lock/bin/pip freeze --all --exclude trigforge --exclude pip > constraints.txt
 
 $(READY): pyproject.toml constraints.txt
+	@$(PYTHON) --version || { echo "trigforge needs $(PYTHON): see docs/installation.md"; exit 2; }
 	@echo "Setting up .venv"
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

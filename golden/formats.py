@@ -56,15 +56,15 @@ class Format:
     def dtype(self) -> np.dtype[Any]:
         return dtype_for(self.magnitude)
 
-    def __contains__(self, other: "Format") -> bool:
+    def __contains__(self, other: Format) -> bool:
         """Whether every value of `other` is one of these."""
         return self.lo <= other.lo and other.hi <= self.hi
 
-    def __add__(self, other: "Format") -> "Format":
+    def __add__(self, other: Format) -> Format:
         """The format of the sum of a value from each."""
         return Format(self.lo + other.lo, self.hi + other.hi)
 
-    def __mul__(self, other: "Format") -> "Format":
+    def __mul__(self, other: Format) -> Format:
         """The format of the product of a value from each."""
         return Format.covering(*(a * b for a in (self.lo, self.hi) for b in (other.lo, other.hi)))
 

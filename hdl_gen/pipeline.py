@@ -32,9 +32,9 @@ class Term:
     name: str = "term"
     #: Whether `value` is still an expression, which Amaranth would build again at each use.
     loose: bool = False
-    later: "Term | None" = field(default=None, repr=False)
+    later: Term | None = field(default=None, repr=False)
     #: The term of which this one is a delayed copy.
-    head: "Term | None" = field(default=None, repr=False)
+    head: Term | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ class Resources:
     #: Products of two variables, however they are mapped.
     multipliers: int = 0
 
-    def __add__(self, other: "Resources") -> "Resources":
+    def __add__(self, other: Resources) -> Resources:
         return Resources(*(getattr(self, key) + getattr(other, key) for key in RESOURCES))
 
-    def __mul__(self, copies: float) -> "Resources":
+    def __mul__(self, copies: float) -> Resources:
         lut, ff, dsp, bram36, uram, multipliers = (count * copies for count in astuple(self))
         return Resources(round(lut), round(ff), round(dsp), bram36, round(uram), round(multipliers))
 

@@ -32,7 +32,7 @@ class Port:
 
     def beats(self, words: Words) -> list[list[int]]:
         edges = np.cumsum([0, *(8 * wire.words for wire in self.channel.wires)]).tolist()
-        spans = list(map(slice, edges, edges[1:]))
+        spans = list(map(slice, edges, edges[1:], strict=False))
         return [[int.from_bytes(row[span], "little") for span in spans] for row in map(np.ndarray.tobytes, words)]
 
     def prepare(self, reset: bool) -> bool:

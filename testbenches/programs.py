@@ -6,13 +6,12 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from loky import cpu_count
 
 from trigforge.golden.errors import RefusedError
 
-Outcome = TypeVar("Outcome")
 _running: set[subprocess.Popen[str]] = set()
 _busy: set[int] = set()
 
@@ -33,7 +32,9 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
     return printed
 
 
-def in_threads(work: Callable[[Any], Outcome], items: Iterable[Any], count: int | None = None) -> list[Outcome]:
+def in_threads[Outcome](
+    work: Callable[[Any], Outcome], items: Iterable[Any], count: int | None = None
+) -> list[Outcome]:
     """`work` on each item, by default on as many at a time as there are cores. After an error, no more are begun."""
     failed = threading.Event()
 

@@ -27,7 +27,7 @@ class ChainSettings(Settings, frozen=True, kw_only=True):
 class Stages:
     """What a chain's `flow` calls. This one answers from the golden models, and a subclass from RTL simulation."""
 
-    def __init__(self, chain: "Chain") -> None:
+    def __init__(self, chain: Chain) -> None:
         self.chain = chain
 
     def __call__(self, stage: str, inputs: Arrays) -> Arrays:
@@ -62,7 +62,7 @@ class Chain(ABC):
     def workload(self, seed: int) -> Arrays: ...
 
     @abstractmethod
-    def stimuli(self) -> "SearchStrategy[Arrays]": ...
+    def stimuli(self) -> SearchStrategy[Arrays]: ...
 
     @staticmethod
     def read(path: Path) -> Arrays:

@@ -64,7 +64,7 @@ class Design:
         return self.body
 
     @property
-    def stages(self) -> dict[str, "Design"]:
+    def stages(self) -> dict[str, Design]:
         """A chain's stages, each as a design of its own. A kernel has none."""
         kernels = self.body.stages if isinstance(self.body, Chain) else {}
         return {key: Design(f"{self.name}-{key}", kernel, self.settings, None, None) for key, kernel in kernels.items()}

@@ -20,12 +20,12 @@ class Device:
     #: For an Intel device, Quartus's name for its family.
     family: str | None = None
 
-    def needs(self, used: "Resources") -> dict[str, float]:
+    def needs(self, used: Resources) -> dict[str, float]:
         """Counts for UltraScale+, in the device's own kinds. For Intel's that is a rough and cautious translation."""
         own = {"alm": used.lut, "m20k": M20K_A_BRAM36 * used.bram36 + M20K_A_URAM * used.uram}
         return {kind: own[kind] if kind in own else getattr(used, kind) for kind in self.capacity}
 
-    def shares(self, used: "Resources") -> dict[str, float]:
+    def shares(self, used: Resources) -> dict[str, float]:
         return {kind: count / self.capacity[kind] for kind, count in self.needs(used).items()}
 
 

@@ -53,7 +53,7 @@ class Review:
     #: Text to write beside the outputs, by file name.
     files: dict[str, str] = field(default_factory=dict)
 
-    def __add__(self, more: "Review") -> "Review":
+    def __add__(self, more: Review) -> Review:
         """These outputs, with all that both have to say. The panels of `more` come first."""
         panels, failures = [*more.panels, *self.panels], self.failures + more.failures
         facts, notes, files = self.facts | more.facts, self.notes + more.notes, self.files | more.files
@@ -115,7 +115,7 @@ class Kernel(Protocol):
         """The inputs of a run with no `--input`: a few seconds' worth under cocotb."""
 
     @abstractmethod
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         """A Hypothesis strategy for valid inputs."""
 
     @staticmethod
@@ -124,7 +124,7 @@ class Kernel(Protocol):
         return read_arrays(path, "x")
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]] | None":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]] | None:
         """A strategy for settings that build in seconds. Some may be refused."""
         return None
 

@@ -34,9 +34,9 @@ class Result:
     #: The command that repeats the run with waveforms, if its inputs are in a file.
     replay: str | None
     #: For a chain, each stage's first run, or the one that failed.
-    stages: tuple["Result", ...] = ()
+    stages: tuple[Result, ...] = ()
 
-    def without_verilog(self) -> "Result":
+    def without_verilog(self) -> Result:
         return replace(self, verilog=None, stages=tuple(stage.without_verilog() for stage in self.stages))
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
@@ -29,9 +29,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return self.clock_mhz
 
 
-Chosen = TypeVar("Chosen", bound=Settings)
-
-
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a word that is not one of `choices`."""
     names = sorted(choices)
@@ -39,7 +36,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return (f"Did you mean {close[0]!r}? " if close else "") + f"The choices are: {', '.join(names)}."
 
 
-def parse_settings(kind: type[Chosen], values: Mapping[str, object], design: str) -> Chosen:
+def parse_settings[Chosen: Settings](kind: type[Chosen], values: Mapping[str, object], design: str) -> Chosen:
     """Values may be text, as they are on the command line."""
     values = {key: value.item() if isinstance(value, np.generic) else value for key, value in values.items()}
     for key, value in values.items():

@@ -7,14 +7,13 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import loky
 
 from trigforge.golden.errors import RefusedError
 
-Outcome = TypeVar("Outcome")
 #: How many times in a row the workers may die with nothing finished.
 LIVES = 3
 
@@ -48,7 +47,7 @@ class Workers:
         """Whether that many items are done in this process."""
         return not self.scheduler and min(self.count, items) <= 1
 
-    def map(
+    def map[Outcome](
         self, work: Callable[[Any], Outcome], items: Sequence[Any], progress: Callable[[float], None]
     ) -> list[Outcome]:
         """`work` on each item, in their order. What a worker was doing when it died is done again."""
@@ -115,7 +114,7 @@ class ShortLived(ExitStack):
         super().__init__()
         self._uses = self._used = uses
 
-    def submit(self, work: Callable[[Any], Outcome], item: object) -> Future[Outcome]:
+    def submit[Outcome](self, work: Callable[[Any], Outcome], item: object) -> Future[Outcome]:
         if self._used < self._uses:
             with suppress(BrokenExecutor):
                 self._used += 1

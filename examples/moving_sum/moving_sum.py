@@ -57,7 +57,7 @@ class MovingSum(trigforge.Kernel):
             raise trigforge.RefusedError(f"x must be one or more whole numbers from 0 to {LARGEST}.")
         return {"y": np.convolve(x.astype(int), np.ones(self.plan, int))[: len(x)]}
 
-    def bench(self, inputs: Arrays) -> "Bench":
+    def bench(self, inputs: Arrays) -> Bench:
         y = self.predict(inputs)["y"]
         return Bench(inputs["x"].astype(int), y, LARGEST * self.plan)
 

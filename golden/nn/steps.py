@@ -49,7 +49,7 @@ class Scale:
     def channels(self) -> int:
         return len(self.gain)
 
-    def of(self, channels: Channels) -> "Scale":
+    def of(self, channels: Channels) -> Scale:
         clip = None if self.clip is None else self.clip[:, channels]
         return replace(self, gain=self.gain[channels], bias=self.bias[channels], clip=clip)
 
@@ -119,7 +119,7 @@ class Thresholds:
     def channels(self) -> int:
         return len(self.flip)
 
-    def of(self, channels: Channels) -> "Thresholds":
+    def of(self, channels: Channels) -> Thresholds:
         limits = None if self.limits is None else self.limits[:, channels]
         return replace(self, levels=self.levels[channels], flip=self.flip[channels], limits=limits)
 
@@ -156,7 +156,7 @@ class Table:
     def channels(self) -> None:
         """One table serves them all."""
 
-    def of(self, channels: Channels) -> "Table":
+    def of(self, channels: Channels) -> Table:
         return self
 
     @property
@@ -198,7 +198,7 @@ class FullTable:
     def channels(self) -> None:
         """One table serves them all."""
 
-    def of(self, channels: Channels) -> "FullTable":
+    def of(self, channels: Channels) -> FullTable:
         return self
 
     @property

@@ -1,7 +1,7 @@
 """Evaluates layers in order, and those inside a recurrence one position at a time. It serves integers and floats."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -23,10 +23,7 @@ class Node(Protocol):
     def op(self) -> object: ...
 
 
-AnyLayer = TypeVar("AnyLayer", bound=Node)
-
-
-def groups(layers: Sequence[AnyLayer]) -> list[Sequence[AnyLayer]]:
+def groups[AnyLayer: Node](layers: Sequence[AnyLayer]) -> list[Sequence[AnyLayer]]:
     """Each recurrence, from its first state to the last layer that feeds one, and every other layer by itself."""
     places = {layer.name: index for index, layer in enumerate(layers)}
     found, start, end = [], 0, 0
@@ -43,7 +40,9 @@ def groups(layers: Sequence[AnyLayer]) -> list[Sequence[AnyLayer]]:
     return found
 
 
-def walk(layers: Sequence[AnyLayer], x: Values, apply: Callable[[AnyLayer, list[Values]], Values]) -> dict[str, Values]:
+def walk[AnyLayer: Node](
+    layers: Sequence[AnyLayer], x: Values, apply: Callable[[AnyLayer, list[Values]], Values]
+) -> dict[str, Values]:
     """The input and each layer's output, as rows x positions x elements. `apply` is never asked for a state."""
     values = {INPUT: x}
     for group in groups(layers):

@@ -96,7 +96,7 @@ class OverlapsSpec:
             hits = nodes[bounds[number] : bounds[number + 1]]
             rivals = sorted([owner for hit in hits if hit in owners for owner in owners[hit]])
             steps += len(rivals)
-            if any(map(eq, rivals, rivals[shared:])):
+            if any(map(eq, rivals, rivals[shared:], strict=False)):
                 continue
             staying[number] = hits
             for hit in hits:

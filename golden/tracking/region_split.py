@@ -76,7 +76,7 @@ class RegionGrid:
     def regions(self) -> int:
         return self.slices * self.sectors
 
-    def __call__(self, x: Ints, y: Ints, z: Ints) -> "Blocks":
+    def __call__(self, x: Ints, y: Ints, z: Ints) -> Blocks:
         r, phi = polar(x, y)
 
         def passed(slopes: tuple[int, ...], height: Ints) -> Ints:

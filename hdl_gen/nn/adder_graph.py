@@ -27,7 +27,7 @@ class Part(NamedTuple):
     shift: int
     negative: bool
 
-    def moved(self, shift: int, negative: bool) -> "Part":
+    def moved(self, shift: int, negative: bool) -> Part:
         return Part(self.source, self.shift + shift, self.negative != negative)
 
 

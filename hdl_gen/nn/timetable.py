@@ -50,11 +50,11 @@ class Rules:
     delays: Cycles
     frames: Cycles
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Rules":
+    def where(self, chosen: NDArray[np.bool_]) -> Rules:
         return Rules(self.effects[chosen], self.causes[chosen], self.delays[chosen], self.frames[chosen])
 
     @property
-    def backwards(self) -> "Rules":
+    def backwards(self) -> Rules:
         """With time running backwards, effects are causes."""
         return Rules(self.causes, self.effects, self.delays, self.frames)
 

@@ -1,7 +1,6 @@
 """The shell: a kernel, a master for each of its buffers, and the sequence of a run."""
 
 from collections import defaultdict
-from typing import TypeVar
 
 from amaranth import Array, Cat, Const, Module, ResetInserter, Signal, Value
 from amaranth.lib import wiring
@@ -14,8 +13,6 @@ from trigforge.hdl_gen.shell.masters import Countdown, Reader, Writer, read_chan
 from trigforge.hdl_gen.shell.movers import TALLY_BITS, Collector, Configurer, Feeder
 from trigforge.hdl_gen.shell.plan import BURST_WORDS, FATAL, RESULT, SETTINGS, Buffer, ShellPlan, Status
 from trigforge.hdl_gen.top import Rtl
-
-Part = TypeVar("Part", bound=wiring.Component)
 
 
 class Shell(wiring.Component):
@@ -70,14 +67,14 @@ class _Builder:
         self._sequence(Cat(feeder.mid_event for feeder in feeders).any())
         return m
 
-    def _add(self, name: str, part: Part) -> Part:
+    def _add[Part: wiring.Component](self, name: str, part: Part) -> Part:
         self.m.submodules[name] = ResetInserter(self.clear)(part)
         return part
 
     def _misaligned(self, buffer: Buffer) -> Value:
         return self.control.arguments[buffer.name][: buffer.stride.bit_length() - 1].any()
 
-    def _master(self, buffer: Buffer, master: Part) -> Part:
+    def _master[Part: wiring.Component](self, buffer: Buffer, master: Part) -> Part:
         m, port = self.m, getattr(self.shell, buffer.port)
         self._add(f"{'write' if buffer.written else 'read'}_{buffer.name}", master)
         for name in (write_channels if buffer.written else read_channels)(buffer.stride):

@@ -187,11 +187,11 @@ class Marks:
         """High for the last beat of a pass."""
         return self.valid & self.last
 
-    def after(self, m: Module, name: str, cycles: int) -> "Marks":
+    def after(self, m: Module, name: str, cycles: int) -> Marks:
         fields = {key: delayed(m, f"{name}_{key}", value, cycles) for key, value in self.fields.items()}
         return Marks(delayed(m, f"{name}_valid", self.valid, cycles, reset=True), **fields)
 
-    def beside(self, **fields: Value) -> "Marks":
+    def beside(self, **fields: Value) -> Marks:
         return Marks(self.valid, **self.fields, **fields)
 
     def lanes(self, name: str, count: int) -> list[Value]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
 
 from amaranth.lib import data
 
@@ -14,11 +13,9 @@ from trigforge.hdl_gen.tracking.gather_plan import STATUS_BITS, Numbering, Store
 from trigforge.hdl_gen.tracking.interaction_mlp import MlpPart, check_unrolled
 from trigforge.hdl_gen.tracking.scatter import Reduction, Tally
 
-Spec = TypeVar("Spec", InteractionSpec, EdgeFilterSpec)
-
 
 @dataclass(frozen=True, eq=False)
-class GraphPlan(Generic[Spec]):
+class GraphPlan[Spec: (InteractionSpec, EdgeFilterSpec)]:
     """What the interaction network's plan shares with the edge filter's."""
 
     spec: Spec

@@ -108,7 +108,7 @@ def corner_graphs(capacity: int, *, floats: bool = False) -> dict[str, Event]:
     }
 
 
-def graph_strategy(capacity: int, *, floats: bool = False) -> "SearchStrategy[Event]":
+def graph_strategy(capacity: int, *, floats: bool = False) -> SearchStrategy[Event]:
     """One to four events. Their edges meet on few nodes, which may lie anywhere below the capacity."""
     from hypothesis import strategies as st
 

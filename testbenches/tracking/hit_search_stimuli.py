@@ -65,7 +65,7 @@ def corner_events(search: HitSearch, capacity: int) -> dict[str, SeededEvent]:
     }
 
 
-def event_strategy(search: HitSearch, capacity: int) -> "SearchStrategy[SeededEvent]":
+def event_strategy(search: HitSearch, capacity: int) -> SearchStrategy[SeededEvent]:
     from hypothesis import strategies as st
 
     sizes = st.integers(0, 30), st.sampled_from([1.5, 0.5, 3, 10]), st.integers(0, 1 << 30)

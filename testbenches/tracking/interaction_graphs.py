@@ -78,7 +78,7 @@ class GraphMaker:
         }
         return {name: Events.of(each) for name, each in graphs.items()}
 
-    def strategy(self) -> "SearchStrategy[Events]":
+    def strategy(self) -> SearchStrategy[Events]:
         from hypothesis import strategies as st
 
         def made(nodes: int, edges: int, busy: int, spread: float, seed: int) -> Graph:
@@ -87,7 +87,7 @@ class GraphMaker:
             ends = [rng.integers(0, max(nodes, 1), edges), nodes - 1 - rng.integers(0, busy, edges)]
             return self.graph(nodes, np.stack(ends), rng, spread)
 
-        def sizes(capacity: int) -> "SearchStrategy[int]":
+        def sizes(capacity: int) -> SearchStrategy[int]:
             most = min(capacity, _DRAWN_SIZE)
             return st.integers(0, most) | st.sampled_from([most, 0, 1])
 

@@ -79,7 +79,7 @@ def corners(plan: ModuleMapPlan) -> dict[str, Case]:
     }
 
 
-def events(plan: ModuleMapPlan) -> "SearchStrategy[Case]":
+def events(plan: ModuleMapPlan) -> SearchStrategy[Case]:
     from hypothesis import strategies as st
 
     return st.builds(

@@ -68,7 +68,7 @@ def corner_candidates(spec: OverlapsSpec) -> dict[str, Event]:
     return {name: within(spec, event) for name, event in events.items()}
 
 
-def candidate_strategy(spec: OverlapsSpec) -> "SearchStrategy[Event]":
+def candidate_strategy(spec: OverlapsSpec) -> SearchStrategy[Event]:
     """Candidates that draw on few hits, which may lie anywhere below the capacity, with scores that often tie."""
     from hypothesis import strategies as st
 

@@ -79,7 +79,7 @@ def corners(plan: RadiusPlan) -> dict[str, Event]:
     }
 
 
-def events(plan: RadiusPlan) -> "SearchStrategy[Event]":
+def events(plan: RadiusPlan) -> SearchStrategy[Event]:
     """Clumps of any tightness anywhere in the format, often with a pair exactly on the radius."""
     from hypothesis import strategies as st
 

@@ -99,7 +99,7 @@ def corner_walks(length: int) -> dict[str, Ints]:
     }
 
 
-def walk_strategy(length: int) -> "SearchStrategy[Ints]":
+def walk_strategy(length: int) -> SearchStrategy[Ints]:
     from hypothesis import strategies as st
 
     spreads = st.sampled_from([1, 100, 1000, 4000, CODE.hi])

@@ -86,7 +86,7 @@ def corner_graphs(spec: WalkthroughSpec) -> dict[str, Event]:
     return graphs | {"events of many sizes": back_to_back([graphs[name] for name in several])}
 
 
-def graph_strategy(spec: WalkthroughSpec) -> "SearchStrategy[Event]":
+def graph_strategy(spec: WalkthroughSpec) -> SearchStrategy[Event]:
     """One to three events. Their edges mostly join near neighbours among few nodes, and their scores often tie."""
     from hypothesis import strategies as st
 

@@ -115,7 +115,7 @@ class Sandbox:
         try:
             if self.pipe.poll(WAIT):
                 return self.pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.child.join()
         status, stack = self.close(), self.log.read_text()
         what = {-signal.SIGPROF: "too slow", -signal.SIGKILL: "blocked"}.get(status, f"died with status {status}")

@@ -56,7 +56,7 @@ class Trainer:
     tracks: Tracks
     effort: float
 
-    def fork(self) -> "Trainer":
+    def fork(self) -> Trainer:
         return Trainer(*copy.deepcopy((self.network, self.surgeons)), self.tracks, self.effort)
 
     @torch.no_grad()

@@ -91,5 +91,5 @@ class Cnn(nn.Module):
 
     def model(self) -> onnx.ModelProto:
         self.eval()
-        fused = [*map(fuse_conv_bn_eval, self.convolutions, self.norms), self.convolutions[-1]]
+        fused = [*map(fuse_conv_bn_eval, self.convolutions, self.norms, strict=False), self.convolutions[-1]]
         return models.cnn_model([_weights(layer) for layer in fused], SECTOR.strips, SECTOR.planes)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from trigforge.muon.baselines import Centroid, Hough, Selection, muon_clusters, peaks, resolution_um
 from trigforge.muon.strips import Conditions, Events
-
-Tuned = TypeVar("Tuned", Centroid, Hough)
 
 CENTROIDS = {
     "strips": (3, 5, 7, 9),
@@ -27,7 +25,9 @@ HOUGHS = {
 }
 
 
-def descend(start: Tuned, choices: Mapping[str, Sequence[Any]], loss: Callable[[Tuned], float]) -> Tuned:
+def descend[Tuned: (Centroid, Hough)](
+    start: Tuned, choices: Mapping[str, Sequence[Any]], loss: Callable[[Tuned], float]
+) -> Tuned:
     """Tries every value of one constant at a time, until none gains."""
     best, before, known = start, None, cache(loss)
     while best != before:

@@ -24,7 +24,7 @@ class Graph:
     #: Any other edge between two hits of one particle is EITHER: it makes no fake, and no target needs it.
     label: NDArray[np.int8]
 
-    def only(self, kept: NDArray[np.bool_] | Rows | slice) -> "Graph":
+    def only(self, kept: NDArray[np.bool_] | Rows | slice) -> Graph:
         return replace(self, edges=self.edges[:, kept], label=self.label[kept])
 
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from training.tracking.layers import Mlp
 from training.tracking.networks import InteractionNetwork, edge_filter, ends
 from training.tracking.optimiser import Soap
 
-Network = TypeVar("Network", bound=nn.Module)
 #: The share of the steps that are quantised, and how much more a true edge counts than a false one.
 QUANTISED, TRUE_WEIGHT = 0.1, 2.0
 
@@ -31,7 +29,7 @@ def descend(network: nn.Module, loss: Callable[[float], Tensor], steps: int, rat
             losses = []
 
 
-def quantised(real: Network, loss: Callable[[Network], Tensor], steps: int, rate: float) -> Network:
+def quantised[Network: nn.Module](real: Network, loss: Callable[[Network], Tensor], steps: int, rate: float) -> Network:
     network = copy.deepcopy(real)
     for module in network.modules():
         if isinstance(module, Mlp):

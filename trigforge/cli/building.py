@@ -46,7 +46,7 @@ def export(
         if len(sources) != 1 and (inputs or name or not sources):
             raise RefusedError("Name one design to export.")
 
-        def write(design: "Design", progress: Callable[[str, float], None]) -> Path:
+        def write(design: Design, progress: Callable[[str, float], None]) -> Path:
             folder = out if out and len(sources) == 1 else (out or Path("build/export")) / design.name
             return write_export(design, folder, target=target, name=name, progress=progress)
 

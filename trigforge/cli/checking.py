@@ -73,7 +73,7 @@ def sim(
             raise RefusedError("Name the design that --input or --rtl is for.")
         files = list(_input_files(inputs or []))
 
-        def check(design: "Design", progress: Callable[[str, float], None]) -> list["Result"]:
+        def check(design: Design, progress: Callable[[str, float], None]) -> list[Result]:
             options: dict[str, Any] = {"engine": engine, "stall": stall, "seed": seed, "rtl": rtl, "coverage": coverage}
             options |= {"jobs": jobs, "scheduler": scheduler, "progress": progress}
             options["waves"] = out / design.name / "waves.vcd" if waves else None

@@ -38,7 +38,7 @@ def assigned(assignments: list[str] | None, option: str = "--set") -> dict[str, 
     return settings
 
 
-def plan_all(sources: list[str], inputs: Path | None, assignments: list[str] | None, out: Path) -> list["Design"]:
+def plan_all(sources: list[str], inputs: Path | None, assignments: list[str] | None, out: Path) -> list[Design]:
     """All the designs, each with a name of its own, before anything is built or written."""
     from trigforge.designs import plan_design
 

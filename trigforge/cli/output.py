@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     from trigforge.designs import Design
 
-Outcome = TypeVar("Outcome")
 FAILED, REFUSED = 1, 2
 #: Where there is no terminal to draw bars on, as in a batch job's log, they are written out this often.
 LOG_SECONDS = 10.0
@@ -48,7 +47,7 @@ def refusals() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bars() -> Iterator["Progress"]:
+def progress_bars() -> Iterator[Progress]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
@@ -76,9 +75,9 @@ def waiting(description: str) -> Iterator[None]:
         yield
 
 
-def with_progress(
-    designs: Sequence["Design"],
-    work: Callable[["Design", Callable[[str, float], None]], Outcome],
+def with_progress[Outcome](
+    designs: Sequence[Design],
+    work: Callable[[Design, Callable[[str, float], None]], Outcome],
     jobs: int | None = None,
 ) -> list[Outcome]:
     """Do `work` on `jobs` designs at a time, with a bar for each. An error or Ctrl-C stops them all."""
@@ -86,7 +85,7 @@ def with_progress(
 
     raised: list[Exception] = []
 
-    def one(design: "Design") -> Outcome:
+    def one(design: Design) -> Outcome:
         task = bars.add_task(design.name, total=1)
 
         def report(phase: str, share: float) -> None:

@@ -46,7 +46,7 @@ def other_origin(folder: Path, design: Design) -> str | None:
     """What to tell a user who checks the export in `folder` against a design that it was not made from."""
     try:
         owned = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Owned)
-    except (OSError, msgspec.MsgspecError):
+    except OSError, msgspec.MsgspecError:
         return None
     ours = {_digest(prefixed(owned.name, text).encode()) for text in design.verilog.values()}
     if ours <= set(owned.files.values()):

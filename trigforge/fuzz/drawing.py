@@ -4,14 +4,12 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-Example = TypeVar("Example")
 #: After its first ten examples Hypothesis mostly makes near copies, at twice the cost. So it starts again this soon.
 BATCH = 10
 
@@ -24,7 +22,7 @@ class _OutOfTime(BaseException):
     """Hypothesis lets it through, as it does Ctrl-C."""
 
 
-def _give(strategy: SearchStrategy[Example], seed: int, count: int, test: Callable[[Example], None]) -> None:
+def _give[Example](strategy: SearchStrategy[Example], seed: int, count: int, test: Callable[[Example], None]) -> None:
     @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=count,
@@ -43,21 +41,21 @@ def _give(strategy: SearchStrategy[Example], seed: int, count: int, test: Callab
     given()
 
 
-def batch(strategy: SearchStrategy[Example], seed: int, count: int = BATCH) -> list[Example]:
+def batch[Example](strategy: SearchStrategy[Example], seed: int, count: int = BATCH) -> list[Example]:
     """Up to `count` examples, of which the first is the simplest."""
     drawn: list[Example] = []
     _give(strategy, seed, count, drawn.append)
     return drawn
 
 
-def endless(strategy: SearchStrategy[Example], seed: int) -> Iterator[tuple[int, Example]]:
+def endless[Example](strategy: SearchStrategy[Example], seed: int) -> Iterator[tuple[int, Example]]:
     """Examples, each after the seed of its batch. The simplest comes only once, unless there is no other."""
     for number in itertools.count():
         drawn = batch(strategy, own := seed << 20 | number)
         yield from ((own, example) for example in (number and drawn[1:]) or drawn)
 
 
-def smallest(
+def smallest[Example](
     strategy: SearchStrategy[Example], seed: int, fails: Callable[[Example], bool], seconds: float
 ) -> Example | None:
     """The first example in the batch of `seed` that fails, as far as Hypothesis shrinks it in `seconds`."""

@@ -35,7 +35,7 @@ class Configuration:
     def path_settings(self) -> tuple[str, ...]:
         return () if self.model is not None else path_settings(self.source, self.settings)
 
-    def redrawn(self, drawn: Mapping[str, object]) -> "Configuration":
+    def redrawn(self, drawn: Mapping[str, object]) -> Configuration:
         """The same kernel with other settings. A stage stays in its chain."""
         if stage := self.settings.get("stage"):
             return Configuration(self.source, {**self.settings, **{f"{stage}.{key}": drawn[key] for key in drawn}})

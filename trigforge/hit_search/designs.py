@@ -134,7 +134,7 @@ class Ambiguity(Chain):
         once = {"node": np.array([2, 0, 2, 1]), "track": np.array([7, 3, 7, 7])}
         return {"no candidates": self.example(0, 0), "a hit listed twice, and a lone hit": self._fitted(once)}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         from hypothesis import strategies as st
 
         return st.builds(self.example, st.integers(0, 30), st.integers(0, 1 << 30))

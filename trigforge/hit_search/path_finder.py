@@ -55,7 +55,7 @@ class _TrackKernel(Kernel):
     def positions(self, inputs: Arrays) -> Any:
         return input_rows(inputs, (self.length, 3)).reshape(-1, self.length, 3)
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self, self.positions(inputs), Declared(latency=self.plan.latency, ii=1))
 
     def estimate(self) -> Resources:
@@ -73,11 +73,11 @@ class _TrackKernel(Kernel):
     def corners(self) -> Mapping[str, Arrays]:
         return {name: {"x": decode(codes)} for name, codes in corner_walks(self.length).items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return walk_strategy(self.length).map(lambda codes: {"x": decode(codes)})
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries({"hidden": st.integers(1, 12), "clock_mhz": st.sampled_from([100, 200, 300, 500])})

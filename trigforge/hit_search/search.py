@@ -99,7 +99,7 @@ class Search(Kernel):
         self.plan = HitSearchPlan(finder.plan, rules, *sizes)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         ranges = {"hidden": 8, "branches": 4, "misses": 4, "batch": 40, "cell_bits": MAX_CELL_BITS}
@@ -150,7 +150,7 @@ class Search(Kernel):
     def predict(self, inputs: Arrays) -> Arrays:
         return listed(self.model(self.event(inputs)).candidates)
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self, self.event(inputs))
 
     def overload(self) -> Script:
@@ -163,7 +163,7 @@ class Search(Kernel):
     def corners(self) -> Mapping[str, Arrays]:
         return {name: vars(event) for name, event in corner_events(self.model, self.plan.capacity).items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return event_strategy(self.model, self.plan.capacity).map(vars)
 
 

@@ -246,7 +246,7 @@ class Builder:
         def joined(arrays: list[Rationals]) -> Rationals:
             shape = [max(lengths) for lengths in zip(*(array.shape for array in arrays), strict=True)]
             shapes = ([*shape[:axis], operand.shape[axis], *shape[axis + 1 :]] for operand in operands)
-            return np.concatenate(list(map(np.broadcast_to, arrays, shapes)), axis)
+            return np.concatenate(list(map(np.broadcast_to, arrays, shapes, strict=False)), axis)
 
         pending = Pending(tuple(str(operand.source) for operand in operands), Concat(), origin)
         gain, offset = joined([each.gain for each in operands]), joined([each.offset for each in operands])

@@ -42,7 +42,7 @@ class _Line:
     def denominator(self) -> int:
         return math.lcm(self.gain.denominator, self.offset.denominator)
 
-    def times(self, factor: int, plus: Fraction | int = 0) -> "_Line":
+    def times(self, factor: int, plus: Fraction | int = 0) -> _Line:
         return replace(self, gain=self.gain * factor, offset=self.offset * factor + plus)
 
     def floors(self) -> int:

@@ -36,7 +36,7 @@ class Agreement:
     unexplained: int = 0
     largest_difference: float = 0.0
 
-    def __add__(self, other: "Agreement") -> "Agreement":
+    def __add__(self, other: Agreement) -> Agreement:
         return Agreement(
             self.rows + other.rows,
             self.agree + other.agree,

@@ -63,7 +63,7 @@ def translate(model: SourceModel, input_bits: int, extremes: float | tuple[Float
     return _translate(_Reader(model, input_bits, extremes, flat.order))
 
 
-def _translate(reader: "_Reader") -> Translation:
+def _translate(reader: _Reader) -> Translation:
     model, where = reader.model, "its input"
     try:
         reader.declare_input()

@@ -47,7 +47,7 @@ def _convolution(call: Call) -> Elements:
                 return gatherer.dense(_windows(call, along[0]), read.weights, bias).T.reshape(1, -1, *read.sizes)
         margins = _margins(x)
         read = onnx_windows.convolution(call.kind, call.attributes, x.shape, kernel, margins)
-        x = x[(slice(None), slice(None), *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1]))]
+        x = x[(slice(None), slice(None), *map(slice, margins[:, 0], x.shape[2:] - margins[:, 1], strict=False))]
     pixels = _gathered(call, x)
     if pixels.offset.any() and any(each.rows.padded or each.columns.padded or each.spread for each in read.windows):
         # The padding has no offset, so that cannot go into the bias.

@@ -178,7 +178,7 @@ def _recurrent(call: Call) -> tuple[Elements, Elements]:
     pieces = (*gathered.absorb(weights, bias + (recurrent_bias - apart)), recurrent, apart)
     functions = _cell_activations(call)
     activations = [functions[0]] * (count - 1) + [functions[min(count - 1, 1)]]
-    gates = tuple(map(Gate, *(np.split(piece, count) for piece in pieces), activations))
+    gates = tuple(map(Gate, *(np.split(piece, count) for piece in pieces), activations, strict=False))
     cell = Cell(call.kind, gates, functions[2] if call.kind == "LSTM" else LINEAR, resets_after)
     y = call.gatherer.elements(call.gatherer.draft.add(cell, gathered.part))
     return y[:, None, None], y[-1:, None]

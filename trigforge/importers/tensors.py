@@ -42,7 +42,7 @@ class Bent:
     """A function of each element of a tensor, which waits for a quantiser to make integers of it."""
 
     #: Flat, with an element for each channel of its source.
-    argument: "Tensor"
+    argument: Tensor
     formula: Formula
 
 
@@ -141,7 +141,7 @@ class Tensor:
         ends = self.gain * source.lo + self.offset, self.gain * source.hi + self.offset
         return np.minimum(*ends), np.maximum(*ends)
 
-    def in_floats(self) -> "FloatTensor":
+    def in_floats(self) -> FloatTensor:
         gain, offset, low, high = (
             np.broadcast_to(getattr(self, key).astype(np.float64), self.shape).ravel() for key in _CONSTANTS
         )
@@ -162,7 +162,7 @@ class FloatTensor:
     def clips(self) -> bool:
         return bool((np.abs([self.low, self.high]) < 2.0**128).any())
 
-    def picked(self, order: Ints) -> "FloatTensor":
+    def picked(self, order: Ints) -> FloatTensor:
         return FloatTensor(*(array[order] for array in (self.index, self.gain, self.offset, self.low, self.high)))
 
     def __call__(self, source: NDArray[Any]) -> Floats:

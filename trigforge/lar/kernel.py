@@ -121,7 +121,7 @@ class CalorimeterKernel(Kernel):
         return StreamNetwork(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         modes = dict.fromkeys(("weight_rounding", "internal_rounding"), st.sampled_from(get_args(Narrowing)))
@@ -214,7 +214,7 @@ class CalorimeterKernel(Kernel):
         ]
         return {"y": self.aligned(self.fixed.decode(np.concatenate(parts)))[:: self.stream.stride]}
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self, self.record(inputs))
 
     @property
@@ -267,7 +267,7 @@ class CalorimeterKernel(Kernel):
                 arrays[f"{room.name}.bias"] = (codes(room.bias, shape[:1], 6) - scale.nudge) / 2.0**scale.bias_fraction
         return arrays
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         from hypothesis import strategies as st
 
         from trigforge.testbenches.nn.strategies import sized_arrays

@@ -33,7 +33,7 @@ class SampleRange:
     top: float
 
     @classmethod
-    def of(cls, stream: RealStream, full_scale: float, largest: float, trained: float) -> "SampleRange":
+    def of(cls, stream: RealStream, full_scale: float, largest: float, trained: float) -> SampleRange:
         """One that holds `full_scale`, and samples of the size `largest` with room to spare."""
         gain, offset = stream.input_gain, stream.input_offset
         needed = min(max(full_scale, HEADROOM * largest), trained) * abs(gain) + abs(offset)

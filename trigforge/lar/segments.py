@@ -33,7 +33,7 @@ class Segments:
     product: RealLayer
 
     @classmethod
-    def of(cls, network: RealNetwork) -> "Segments":
+    def of(cls, network: RealNetwork) -> Segments:
         match network.layers:
             case (
                 RealLayer(op=RealDense(), clip=None, curve=None) as entry,

@@ -102,7 +102,7 @@ class Selection:
     f1: float
 
     @classmethod
-    def of(cls, chosen: Flags, muon: Flags) -> "Selection":
+    def of(cls, chosen: Flags, muon: Flags) -> Selection:
         right, taken, wanted = (int(np.count_nonzero(flags)) for flags in (chosen & muon, chosen, muon))
         return cls(right / max(wanted, 1), right / max(taken, 1), 2 * right / max(taken + wanted, 1))
 

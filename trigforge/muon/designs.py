@@ -170,7 +170,7 @@ class MuonLstm(_Selector):
         self._adopt(settings, seeded or onnx.load(WEIGHTS / "lstm.onnx"))
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries({"units": st.integers(1, 6), "ii": st.integers(300, 1500), "pack": st.booleans()})
@@ -205,7 +205,7 @@ class MuonCnn(_Selector):
         return rows.reshape(-1, self.conditions.strips, self.conditions.planes).swapaxes(1, 2)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         sizes = {"strips": st.sampled_from([4, 8, 12]), "channels": st.integers(1, 2), "ii": st.integers(4000, 9000)}

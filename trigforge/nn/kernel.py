@@ -90,7 +90,7 @@ class NetworkKernel(Kernel):
             log.warning(outside_note(outside, rows.size))
         return self.decode(np.concatenate(outputs))
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self, inputs)
 
     def remarks(self, rows: NDArray[Any]) -> Review:
@@ -118,7 +118,7 @@ class NetworkKernel(Kernel):
             corners["the largest sums"] = np.tile(matching, network.input.length or 1)
         return {name: self._arrays(codes) for name, codes in corners.items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         from trigforge.testbenches.nn.strategies import inputs
 
         return inputs(self.plan.network.input).map(self._arrays)

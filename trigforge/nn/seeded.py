@@ -103,10 +103,10 @@ class Mvau(_Seeded):
     settings_type = MvauSettings
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
-        def folded(sizes: tuple[int, int]) -> "SearchStrategy[dict[str, Any]]":
+        def folded(sizes: tuple[int, int]) -> SearchStrategy[dict[str, Any]]:
             keys = {"input_size": st.just(sizes[0]), "simd": st.integers(1, sizes[0]), "output_size": st.just(sizes[1])}
             widths = dict.fromkeys(("input_bits", "weight_bits", "output_bits"), st.integers(1, 8) | st.integers(1, 32))
             rest = {"pe": st.integers(1, sizes[1]), "pack": st.booleans(), "weight_seed": st.integers(0, 999)}
@@ -140,12 +140,12 @@ class Mlp(_Seeded):
     settings_type = MlpSettings
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         from trigforge.testbenches.nn.strategies import CHOICES
 
-        def shaped(sizes: list[int]) -> "SearchStrategy[dict[str, Any]]":
+        def shaped(sizes: list[int]) -> SearchStrategy[dict[str, Any]]:
             weights = sum(before * after for before, after in pairwise(sizes))
             return st.fixed_dictionaries(
                 {

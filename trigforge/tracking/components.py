@@ -67,7 +67,7 @@ class Components(Kernel):
         return ConnectedComponents(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -99,7 +99,7 @@ class Components(Kernel):
         labels = [self.spec.labels(graph) for graph in read_events(self.spec, inputs, self.cut).graphs]
         return {"labels": labels[0] if len(labels) == 1 else np.concatenate(labels)}
 
-    def bench(self, inputs: Arrays) -> "ComponentsBench":
+    def bench(self, inputs: Arrays) -> ComponentsBench:
         return ComponentsBench(self.plan, read_events(self.spec, inputs, self.cut))
 
     def workload(self, seed: int) -> Arrays:
@@ -110,7 +110,7 @@ class Components(Kernel):
     def corners(self) -> dict[str, Arrays]:
         return dict(corner_graphs(self.spec.capacity, floats=self.spec.scores is None))
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return graph_strategy(self.spec.capacity, floats=self.spec.scores is None)
 
 

@@ -81,7 +81,7 @@ class EdgeFilter(GraphKernel):
         return EdgeFilterCircuit(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries({**cls.drawn_settings(), "outward": st.booleans()})
@@ -114,7 +114,7 @@ class EdgeFilter(GraphKernel):
         halved = {name: self._with_cut(arrays, 0.5) for name, arrays in corners.items()}
         return halved | {name: self._with_cut(workload, place) for name, place in cuts.items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         from hypothesis import strategies as st
 
         return st.builds(self._with_cut, super().stimuli(), st.floats(0, 1) | st.none())
@@ -126,7 +126,7 @@ class EdgeFilter(GraphKernel):
         ends = self.spec.ends(events.own_index[:, passing])
         return _outputs(self.spec, ends, codes[passing], passing.searchsorted(events.edge_counts.cumsum()))
 
-    def bench(self, inputs: Arrays) -> "EdgeFilterBench":
+    def bench(self, inputs: Arrays) -> EdgeFilterBench:
         return EdgeFilterBench(self, inputs, self._threshold(inputs))
 
     def _threshold(self, inputs: Arrays) -> int:

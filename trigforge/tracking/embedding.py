@@ -75,7 +75,7 @@ class Embedding(NetworkKernel):
         return read_hits(path, lambda event: {"x": features(event), **truth_arrays(event)})
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         sizes = st.lists(st.integers(1, 24), min_size=0, max_size=2)

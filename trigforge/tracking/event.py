@@ -97,7 +97,7 @@ class Event:
         columns = {name: getattr(self, name) for name in ("hit_id", "x", "y", "z", *PLACE_COLUMNS)}
         return {name: column for name, column in columns.items() if column is not None}
 
-    def take(self, rows: Rows) -> "Event":
+    def take(self, rows: Rows) -> Event:
         """Those hits, without the truth."""
         return Event(**{name: column[rows] for name, column in self.columns.items()}, truth=None)
 

@@ -77,7 +77,7 @@ class _Crossings:
     module: Rows
     position: Reals
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "_Crossings":
+    def __getitem__(self, chosen: NDArray[Any]) -> _Crossings:
         return _Crossings(self.particle[chosen], self.module[chosen], self.position[chosen])
 
 

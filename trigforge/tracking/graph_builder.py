@@ -57,7 +57,7 @@ class HitsToEdges(Kernel):
         return UnrolledEmbedding.read(path)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         search = Radius.configurations().map(lambda drawn: {key: drawn[key] for key in _SEARCH if key in drawn})
@@ -97,7 +97,7 @@ class HitsToEdges(Kernel):
     def predict(self, inputs: Arrays) -> Arrays:
         return self.search.predict({"points": self.embed(self.encode(inputs)[0])})
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self, inputs)
 
     def through(self, search: Script, codes: Ints) -> Script:
@@ -139,7 +139,7 @@ class HitsToEdges(Kernel):
         }
         return {name: self._fitted({"x": x}) for name, x in cases.items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return self.embedding.stimuli().map(self._fitted)
 
 

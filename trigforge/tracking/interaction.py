@@ -113,7 +113,7 @@ class Interaction(GraphKernel):
         return InteractionNetwork(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -142,7 +142,7 @@ class Interaction(GraphKernel):
     def predict(self, inputs: Arrays) -> Arrays:
         return {"scores": self.spec.run(self.in_codes(self.events(inputs))[0].whole).scores / self.spec.scores.hi}
 
-    def bench(self, inputs: Arrays) -> "InteractionBench":
+    def bench(self, inputs: Arrays) -> InteractionBench:
         return InteractionBench(self, inputs)
 
     def events(self, inputs: Arrays) -> Events:

@@ -34,7 +34,7 @@ class Line:
         return cls(*(rationals(row) for row in np.broadcast_arrays(gain, offset, low, high)))
 
     @classmethod
-    def joined(cls, lines: "list[Line]") -> Self:
+    def joined(cls, lines: list[Line]) -> Self:
         return cls(*map(np.concatenate, zip(*(line.rows for line in lines), strict=True)))
 
     @property
@@ -48,7 +48,7 @@ class Line:
     def __len__(self) -> int:
         return len(self.gain)
 
-    def __getitem__(self, elements: slice) -> "Line":
+    def __getitem__(self, elements: slice) -> Line:
         return Line(*(row[elements] for row in self.rows))
 
     def __call__(self, values: NDArray[Any]) -> Floats:
@@ -58,12 +58,12 @@ class Line:
     def after(self, tensor: Tensor) -> Tensor:
         return tensor.affine(self.gain, self.offset).clipped(self.low, self.high)
 
-    def then(self, other: "Line") -> "Line":
+    def then(self, other: Line) -> Line:
         tensor = other.after(self.after(Tensor.of(INPUT, (len(self),), 0)))
         return Line(tensor.gain, tensor.offset, tensor.low, tensor.high)
 
     @property
-    def inverse(self) -> "Line":
+    def inverse(self) -> Line:
         """As far as the clips allow. An element that the line ignores becomes 0."""
         gain = np.array([1 / each if each else Fraction(0) for each in self.gain], object)
         return Line.of(gain, -self.offset * gain)
@@ -79,10 +79,10 @@ class Reading:
     #: the value itself. Only the host does that.
     rounding: Rounding | None
 
-    def __getitem__(self, elements: slice) -> "Reading":
+    def __getitem__(self, elements: slice) -> Reading:
         return replace(self, line=self.line[elements])
 
-    def same(self, other: "Reading") -> bool:
+    def same(self, other: Reading) -> bool:
         rows = zip(self.line.rows, other.line.rows, strict=True)
         return (self.format, self.rounding) == (other.format, other.rounding) and all(np.array_equal(*r) for r in rows)
 

@@ -62,7 +62,7 @@ class GraphKernel(Kernel):
         return read_arrays(path, "edge_index")
 
     @staticmethod
-    def drawn_settings() -> "dict[str, SearchStrategy[Any]]":
+    def drawn_settings() -> dict[str, SearchStrategy[Any]]:
         from hypothesis import strategies as st
 
         return {
@@ -108,7 +108,7 @@ class GraphKernel(Kernel):
     def corners(self) -> Mapping[str, Arrays]:
         return {name: self.arrays(events) for name, events in self.maker.corners().items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return self.maker.strategy().map(self.arrays)
 
     def host_part(self) -> tuple[list[str], dict[str, Any]]:

@@ -103,7 +103,7 @@ class ModuleMap(Kernel):
         return ModuleMapCircuit(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -156,7 +156,7 @@ class ModuleMap(Kernel):
         connections, events, _ = self.prepare(inputs)
         return _outputs([connections(*event) for event in events], listed="n_hits" in inputs)
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         connections, events, moved = self.prepare(inputs)
         return _Bench(self.plan, [MappedEvent(self.plan, connections, *event) for event in events], inputs, moved)
 
@@ -175,7 +175,7 @@ class ModuleMap(Kernel):
     def corners(self) -> Mapping[str, Arrays]:
         return {name: made_up(*case) for name, case in module_map_stimuli.corners(self.plan).items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return module_map_stimuli.events(self.plan).map(lambda case: made_up(*case))
 
 

@@ -79,7 +79,7 @@ class ModuleTable:
         boxes = {name: getattr(self, name).astype(np.int32) for name in ("centres", "halves")}
         return {"format": np.array(FORMAT), "places": self.places, **boxes, **links}
 
-    def among(self, modules: Ints, most: int) -> "ModuleTable":
+    def among(self, modules: Ints, most: int) -> ModuleTable:
         """The part that has only these rising module numbers, and at `most` so many connections."""
         links = self.connections
         pairs = rows_of(links.pairs.ravel(), modules).reshape(2, -1)

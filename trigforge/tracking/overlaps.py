@@ -64,7 +64,7 @@ class Overlaps(Kernel):
         return OverlapsCircuit(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         most = {"capacity": 300, "candidates": 70, "rows": 600, "longest": 40, "reuses": 300, "score_bits": 32}
@@ -90,7 +90,7 @@ class Overlaps(Kernel):
         contest = read_contest(self.spec, inputs, self.shared)
         return contest.outputs(contest.found)
 
-    def bench(self, inputs: Arrays) -> "OverlapsBench":
+    def bench(self, inputs: Arrays) -> OverlapsBench:
         return OverlapsBench(self.plan, read_contest(self.spec, inputs, self.shared))
 
     def workload(self, seed: int) -> Arrays:
@@ -100,7 +100,7 @@ class Overlaps(Kernel):
     def corners(self) -> dict[str, Arrays]:
         return dict(corner_candidates(self.spec))
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return candidate_strategy(self.spec)
 
 

@@ -67,7 +67,7 @@ class Radius(Kernel):
         return RadiusCircuit(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -103,7 +103,7 @@ class Radius(Kernel):
         encoded, search = self._specify(self._cloud(inputs), sort_on)
         return {"edge_index": search(encoded.points).edge_index}
 
-    def bench(self, inputs: Arrays) -> "RadiusBench":
+    def bench(self, inputs: Arrays) -> RadiusBench:
         cloud = self._cloud(inputs)
         return RadiusBench(self.plan, cloud, *self._specify(cloud, self._sort_on))
 
@@ -114,7 +114,7 @@ class Radius(Kernel):
         corners, highest = radius_stimuli.corners(self.plan), max(self._sort_on or [0])
         return {name: event for name, event in corners.items() if event["points"].shape[1] > highest}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return radius_stimuli.events(self.plan)
 
     def _cloud(self, inputs: Arrays) -> Cloud:

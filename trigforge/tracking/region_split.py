@@ -67,7 +67,7 @@ class RegionSplit(Kernel):
         return RegionSplitter(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -117,7 +117,7 @@ class RegionSplit(Kernel):
     def predict(self, inputs: Arrays) -> Arrays:
         return _by_region(*self.locate(inputs)[1].memberships())
 
-    def bench(self, inputs: Arrays) -> "_Bench":
+    def bench(self, inputs: Arrays) -> _Bench:
         return _Bench(self.plan, inputs, *self.locate(inputs))
 
     def workload(self, seed: int) -> Arrays:
@@ -139,7 +139,7 @@ class RegionSplit(Kernel):
         }
         return {name: in_millimetres(codes[:, : self.plan.capacity]) for name, codes in cases.items()}
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         from hypothesis import strategies as st
 
         return st.builds(

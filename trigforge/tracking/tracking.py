@@ -159,7 +159,7 @@ class Tracking(Chain):
             "outside the detector": {**event_arrays(twice), "hit_id": np.arange(80), "z": 4000 * np.sign(twice.z)},
         }
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         """Wedges of the small event."""
         from hypothesis import strategies as st
 

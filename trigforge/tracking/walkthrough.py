@@ -66,7 +66,7 @@ class Walkthrough(Kernel):
         return TrackBuilder(self.plan)
 
     @classmethod
-    def configurations(cls) -> "SearchStrategy[dict[str, Any]]":
+    def configurations(cls) -> SearchStrategy[dict[str, Any]]:
         from hypothesis import strategies as st
 
         return st.fixed_dictionaries(
@@ -99,7 +99,7 @@ class Walkthrough(Kernel):
         walks = read_walks(self.spec, inputs, self.chosen)
         return walks.outputs(walks.found)
 
-    def bench(self, inputs: Arrays) -> "WalkthroughBench":
+    def bench(self, inputs: Arrays) -> WalkthroughBench:
         return WalkthroughBench(self.plan, read_walks(self.spec, inputs, self.chosen))
 
     def workload(self, seed: int) -> Arrays:
@@ -110,7 +110,7 @@ class Walkthrough(Kernel):
     def corners(self) -> dict[str, Arrays]:
         return dict(corner_graphs(self.spec))
 
-    def stimuli(self) -> "SearchStrategy[Arrays]":
+    def stimuli(self) -> SearchStrategy[Arrays]:
         return graph_strategy(self.spec)
 
 

@@ -24,7 +24,7 @@ from trigforge.testbenches.run import play
 
 def chain(frame, *operations):
     names = ["x", *(f"layer{index}" for index in range(len(operations)))]
-    return Network(frame, tuple(map(Layer, names[1:], zip(names), operations)))
+    return Network(frame, tuple(map(Layer, names[1:], zip(names), operations, strict=False)))
 
 
 def convolution(height, width):

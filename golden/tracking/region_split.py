@@ -65,8 +65,8 @@ class RegionGrid:
         bend = np.arcsin(np.minimum(radii[1:] * field / (2 * _BENDING * min_pt), 1))
         miss = np.arcsin(np.minimum(d0_margin / np.maximum(radii[:-1], 1e-9), 1))
         sways = np.minimum(np.ceil((bend + miss + phi_margin) / (2 * np.pi) * TURN), TURN // 2)
-        floors, ceilings, sways = (tuple(values.astype(int).tolist()) for values in (floors, ceilings, sways))
-        return cls(floors, ceilings, round(z_margin * RZ_STEPS), sectors, sways)
+        low, high, sway = (tuple(values.astype(int).tolist()) for values in (floors, ceilings, sways))
+        return cls(low, high, round(z_margin * RZ_STEPS), sectors, sway)
 
     @property
     def slices(self) -> int:

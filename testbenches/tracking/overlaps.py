@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trigforge.golden.tracking.overlaps import Candidates
 from trigforge.golden.tracking.track_lists import TrackList
@@ -61,7 +62,7 @@ def overload_script(plan: OverlapsPlan) -> Script:
 
 def event_hits(plan: OverlapsPlan, event: Candidates, found: TrackList) -> dict[str, int]:
     owners, stayed = np.unique(found.node, return_counts=True)[1], np.unique(found.track)
-    counts = {
+    counts: dict[str, ArrayLike] = {
         "an event with no candidate": len(event.lengths) == 0,
         "as many candidates as fit": len(event.lengths) == plan.spec.candidates,
         "a candidate of one hit": event.lengths == 1,

@@ -111,7 +111,7 @@ def true_roads(positions: Reals, particle: Ints, order: Reals | None = None) -> 
     rows = rows[np.lexsort((distance[rows], particle[rows]))]
     _, first, road = np.unique(particle[rows], return_index=True, return_inverse=True)
     place = np.arange(len(rows)) - first[road]
-    roads = np.full((len(first), max(place.max(initial=0) + 1, SEED_HITS)), -1)
+    roads = np.full((len(first), max(int(place.max(initial=0)) + 1, SEED_HITS)), -1)
     roads[road, place] = rows
     return roads
 

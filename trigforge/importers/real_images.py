@@ -64,7 +64,7 @@ def _windows(call: Call, axis: Axis) -> Elements:
     """A row for each window of a sequence, with its taps side by side."""
     frame = call.live().reshape(-1, axis.size).T
     if call.endless and (real := frame["source"].any(axis=1).sum()) < 2 * (axis.span + axis.stride):
-        raise onnx_windows.TooShortError(axis.span, real)
+        raise onnx_windows.TooShortError(axis.span, int(real))
     check_size(axis.length * axis.kernel * frame.shape[1], "A convolution's window")
     reached = np.add.outer(axis.starts, axis.dilation * np.arange(axis.kernel))
     return np.concatenate([frame, np.zeros_like(frame[:1])])[np.where(axis.inside, reached, -1)].reshape(

@@ -149,7 +149,7 @@ def resized_axes(given: Attributes, shape: Shape, operands: Sequence[Floats | No
 
 def _places(size: int, factor: float, mode: str) -> Floats:
     """Where each output lies among the pixels."""
-    out = np.arange(int(size * factor + 1e-9))
+    out = np.arange(int(size * factor + 1e-9), dtype=np.float64)
     centred = (out + 0.5) / factor - 0.5
     modes = {
         "align_corners": out * (size - 1) / max(len(out) - 1, 1),

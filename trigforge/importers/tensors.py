@@ -97,7 +97,7 @@ class Tensor:
         )
 
     def clipped(self, low: Rationals | Fraction = -ENDLESS, high: Rationals | Fraction = ENDLESS) -> Self:
-        lower, upper = (np.minimum(np.maximum(end, low), high) for end in (self.low, self.high))  # type: ignore[arg-type]
+        lower, upper = (np.minimum(np.maximum(end, low), high) for end in (self.low, self.high))
         return replace(self, low=lower, high=upper)
 
     def rearranged(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:

@@ -5,6 +5,7 @@ costs only its own code.
 """
 
 import logging
+import os
 import re
 import shutil
 import sys
@@ -143,6 +144,8 @@ def build(rtl: Rtl, *, waves: bool = False, coverage: bool = False) -> Model:
     entry, public = (HERE / "model_entry.cpp").read_text(), _public(rtl)
 
     effort, level = SMALL if _is_small(rtl) and not coverage else LARGE
+    if level == SMALL[1] and os.environ.get("TRIGFORGE_QUICK_BUILD"):
+        level = RUN_ONCE
     counting = ("--coverage-line", "--coverage-toggle") * coverage
 
     def make(folder: Path) -> None:
@@ -156,7 +159,10 @@ def build(rtl: Rtl, *, waves: bool = False, coverage: bool = False) -> Model:
         options = (*VERILATE, *effort, *counting, "--top-module", rtl.top, *["--trace"] * waves)
         run(tools.verilator, *options, "public.vlt", *sources, cwd=folder)
         (folder / "cpp" / "Vtop_entry.cpp").write_text(entry)
-        pieces = {piece: own for own in (level, RUN_ONCE) for piece in _pieces(folder / "cpp", own)}
+        files: dict[str, list[Path]] = {level: [], RUN_ONCE: []}
+        for file in (folder / "cpp").glob("Vtop*.cpp"):
+            files[RUN_ONCE if file.stem.endswith("__Slow") else level].append(file)
+        pieces = {piece: own for own in files for piece in _pieces(files[own], own)}
         defined = ["-DVM_COVERAGE=1"] * coverage
         jobs = [(*flags(shared, own, waves), *defined, "-c", piece) for piece, own in pieces.items()]
         _compile_all(tools, folder / "cpp", jobs)
@@ -191,12 +197,11 @@ def _public(rtl: Rtl) -> str:
     return "`verilator_config\n" + "".join(lines)
 
 
-def _pieces(folder: Path, level: str) -> list[Path]:
+def _pieces(files: list[Path], level: str) -> list[Path]:
     """Joins Verilator's many small files of one level into a few, so that their headers are read only a few times."""
-    files = [file for file in folder.glob("Vtop*.cpp") if file.stem.endswith("__Slow") == (level == RUN_ONCE)]
-    files.sort(key=lambda file: file.stat().st_size, reverse=True)
+    files = sorted(files, key=lambda file: file.stat().st_size, reverse=True)
     count = min(len(files), 1 + sum(file.stat().st_size for file in files) // PIECE_BYTES)
-    pieces = [folder / f"piece{level}-{index}.cpp" for index in range(count)]
+    pieces = [files[0].parent / f"piece{level}-{index}.cpp" for index in range(count)]
     for index, piece in enumerate(pieces):
         piece.write_text("".join(f'#include "{file.name}"\n' for file in files[index::count]))
     return pieces

@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, Phase, settings
 
 from trigforge.cli import output
 
+# Most tests compile a small circuit and run it for a few thousand cycles.
+os.environ.setdefault("TRIGFORGE_QUICK_BUILD", "1")
+
 # What a command prints must not depend on how busy the machine is.
 output.LOG_SECONDS = 1e6
 
@@ -19,6 +22,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Builds as users get them, for long runs."""
+    monkeypatch.delenv("TRIGFORGE_QUICK_BUILD")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from trigforge.cli import output
 # Most tests compile a small circuit and run it for a few thousand cycles.
 os.environ.setdefault("TRIGFORGE_QUICK_BUILD", "1")
 
+# A shell's background jobs ignore Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # What a command prints must not depend on how busy the machine is.
 output.LOG_SECONDS = 1e6
 

@@ -5,29 +5,32 @@ import os
 import subprocess
 from functools import cache
 
+import pytest
+
 import trigforge
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import ICARUS, find
 
-#: At full size these would take Icarus hours.
-SMALL = {name: trigforge.CATALOGUE[name].small for name in ("muon-cnn", "muon-lstm")}
-#: At full size these take minutes, which they get with TRIGFORGE_TEST_FULL_SIZE. The graph builder's two halves are
-#: designs of their own, the LSTMs serve two channels, and the regions share their stages with `tracking`.
-SMALLER = {
-    "graph-builder": trigforge.CATALOGUE["graph-builder"].small,
-    "lar-lstm": {"clock_mhz": 200},
-    "lar-lstm-window": {"clock_mhz": 80, "crossings": 12},
-    "regions": {"capacity": 163_840, "edge_capacity": 655_360},
-}
+FULL_SIZE = bool(os.environ.get("TRIGFORGE_TEST_FULL_SIZE"))
+#: At full size, these would take Icarus hours.
+HUGE = {"muon-cnn", "muon-lstm"}
+#: And these take the catalogue's tests from half a minute to ten minutes each.
+LARGE = {*HUGE, "embedding", "embedding-unrolled", "graph-builder", "interaction", "tracking", "regions"}
+LARGE |= {"path-finder", "ambiguity", "hit-search", "lar-lstm", "lar-lstm-window"}
 
 
 @cache
-def sized(name):
-    return trigforge.load(name, **{} if os.environ.get("TRIGFORGE_TEST_FULL_SIZE") else SMALLER.get(name, {}))
+def sized(name, *, simulated=False):
+    """At its default settings, or if those are too large for this run, at its small ones."""
+    if name not in (LARGE if not FULL_SIZE else HUGE if simulated else ()):
+        return trigforge.load(name)
+    if (small := trigforge.CATALOGUE[name].small) is None:
+        pytest.skip("it has no small settings, and TRIGFORGE_TEST_FULL_SIZE is not set")
+    return trigforge.load(name, **small)
 
 
 def simulable(name):
-    return trigforge.load(name, **SMALL[name]) if name in SMALL else sized(name)
+    return sized(name, simulated=True)
 
 
 def circuits(design):

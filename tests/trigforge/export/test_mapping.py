@@ -18,6 +18,7 @@ from trigforge.hdl_gen.verilog import hand_written
 from trigforge.synth.netlist import Netlist
 from trigforge.synth.units import SYNTH
 from trigforge.testbenches.programs import run
+from trigforge.testbenches.roms import write_with_roms_apart
 from trigforge.testbenches.tools import YOSYS, find
 
 #: Up to 64 words take one LUT a bit, and up to half of the smallest block RAM is not worth one.
@@ -57,14 +58,14 @@ def large_memories(verilog):
         module = verilog[rom.end() : verilog.index("endmodule", rom.end())]
         assert re.search(rf"\(posedge clk\) begin\n +\w+ <= {rom[2]}\[", module), "block RAM needs a registered read"
         read = f"reg [{rom[1]}:0] word; always @(posedge clk) word <= {rom[2]}[a]; assign q = word;"
-        found[int(rom[3]) + 1, int(rom[1]) + 1, "rom_style" in rom[0]] = f"{ports.format(rom[1])} {rom[0]} {read}"
+        found[int(rom[3]) + 1, int(rom[1]) + 1, "rom_style" in rom[0]] = f"{ports.format(rom[1])}\n{rom[0]} {read}"
     return [body for (depth, width, _), body in found.items() if depth > LUT_WORDS and depth * width > LARGE_BITS]
 
 
 def mapped(bodies, folder):
     """For each module, its cells before and after DSPs and memories are mapped."""
     text = "".join(f"module shape{index} {body}\nendmodule\n" for index, body in enumerate(bodies))
-    (folder / "shapes.v").write_text(text + "".join(hand_written("  trigforge_ram #(").values()))
+    write_with_roms_apart(folder / "shapes.v", text + "".join(hand_written("  trigforge_ram #(").values()))
     script = (
         f"read_verilog shapes.v; hierarchy; {SYNTH} -run prepare:map_dsp; json -o before.json shape*; "
         f"{SYNTH} -run map_dsp:map_ffram; json -o after.json shape*"

@@ -113,7 +113,8 @@ def time_command(*command: str | Path, cwd: Path | None = None) -> tuple[float, 
 def time_make(*targets: str) -> list[float]:
     """The seconds of each in turn, with `.venv` set up and, at first, nothing in the cache: not even the tools."""
     with tempfile.TemporaryDirectory() as cache:
-        return [time_command("env", f"TRIGFORGE_CACHE={cache}", "make", target, cwd=ROOT)[0] for target in targets]
+        make = ("env", f"TRIGFORGE_CACHE={cache}", "TRIGFORGE_TEST_DATA=", "TRIGFORGE_TEST_ALL=", "make")
+        return [time_command(*make, target, cwd=ROOT)[0] for target in targets]
 
 
 def time_sim(*arguments: str | Path) -> Command:

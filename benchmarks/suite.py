@@ -1,6 +1,7 @@
 """The tests.
 
-Minutes on the clock, with `.venv` set up and an empty cache, so with the time to install the three tools.
+Minutes on the clock, with `.venv` set up and an empty cache, so with the time to install the three tools. It is a
+newcomer's run, with neither other people's data nor [`TRIGFORGE_TEST_ALL`](installation.md#tools).
 """
 
 from collections.abc import Iterator

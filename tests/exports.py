@@ -11,7 +11,7 @@ import trigforge
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import ICARUS, find
 
-FULL_SIZE = bool(os.environ.get("TRIGFORGE_TEST_FULL_SIZE"))
+EVERYTHING = bool(os.environ.get("TRIGFORGE_TEST_ALL"))
 #: At full size, these would take Icarus hours.
 HUGE = {"muon-cnn", "muon-lstm"}
 #: And these take the catalogue's tests from half a minute to ten minutes each.
@@ -22,10 +22,10 @@ LARGE |= {"path-finder", "ambiguity", "hit-search", "lar-lstm", "lar-lstm-window
 @cache
 def sized(name, *, simulated=False):
     """At its default settings, or if those are too large for this run, at its small ones."""
-    if name not in (LARGE if not FULL_SIZE else HUGE if simulated else ()):
+    if name not in (LARGE if not EVERYTHING else HUGE if simulated else ()):
         return trigforge.load(name)
     if (small := trigforge.CATALOGUE[name].small) is None:
-        pytest.skip("it has no small settings, and TRIGFORGE_TEST_FULL_SIZE is not set")
+        pytest.skip("it has no small settings, and TRIGFORGE_TEST_ALL is not set")
     return trigforge.load(name, **small)
 
 

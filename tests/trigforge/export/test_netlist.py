@@ -9,7 +9,7 @@ import jinja2
 import pytest
 
 import trigforge
-from tests.exports import FULL_SIZE, circuits, icarus, listed
+from tests.exports import EVERYTHING, circuits, icarus, listed
 from trigforge.synth.units import Unit
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import YOSYS, find
@@ -17,7 +17,6 @@ from trigforge.testbenches.tools import YOSYS, find
 SMALL = {name: entry.small for name, entry in trigforge.CATALOGUE.items() if entry.small is not None}
 #: A memory that earns an UltraRAM is not small, so here one design is given a deep one.
 SMALL["components"] = {**SMALL["components"], "queue": 8000}
-KIND_AGAIN = {"mlp", "embedding-unrolled", "muon-lstm", "muon-cnn", "lar-of", "lar-rnn"}
 HARD_BLOCKS = jinja2.Template(Path(__file__).with_name("hard_blocks.v.jinja").read_text(), trim_blocks=True).render()
 
 
@@ -51,7 +50,7 @@ def test_each_kind_of_circuit_has_a_small_design():
         ]
         return {kind.circuit.__qualname__ for kind in (*classes.values(), *stages) if hasattr(kind, "circuit")}
 
-    assert kinds(SMALL.keys() - KIND_AGAIN) == kinds(trigforge.CATALOGUE)
+    assert kinds(SMALL) == kinds(trigforge.CATALOGUE)
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +65,8 @@ def mapped(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_the_mapped_netlist_passes_the_vectors_of_the_export(name, mapped):
-    if name in KIND_AGAIN and not FULL_SIZE:
-        pytest.skip("its kind of circuit is tried in another design, and TRIGFORGE_TEST_FULL_SIZE is not set")
+    if not (EVERYTHING or name in {damaged for damaged, _ in DAMAGE.values()}):
+        pytest.skip("TRIGFORGE_TEST_ALL is not set")
     for circuit in mapped(name):
         status, said = circuit.simulate(circuit.verilog)
         assert (status, said.splitlines()[0]) == (0, "PASS")

@@ -46,7 +46,7 @@ def test_the_version():
     assert run("--version") == f"trigforge {metadata.version('trigforge')}\n"
 
 
-def test_sim_writes_its_reports_outputs_and_verilog():
+def test_sim_writes_its_reports_outputs_and_verilog(optimised):
     np.savez("x.npz", x=X)
     assert "PASS" in run("sim mvau --input x.npz")
     entry = report()

@@ -119,7 +119,7 @@ def test_bad_input_is_refused_with_its_cause(points, radius, settings, cause):
         trigforge.simulate(trigforge.load("radius", {"points": points, "radius": radius}, **settings))
 
 
-def test_a_real_event_gives_scipys_edges_within_its_cycles(outside_data):
+def test_a_real_event_gives_scipys_edges_within_its_cycles(optimised, outside_data):
     event = np.load(outside_data / "embedding" / "bucket-friendly.npz")
     result = simulated(event["points"], event["radius"])
     assert np.array_equal(result.outputs["edge_index"], scipy_edges(event["points"], event["radius"]))

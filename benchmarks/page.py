@@ -35,6 +35,7 @@ def cells(figure: Figure) -> tuple[str, str, str, str]:
     if not figure.met:
         goal += f", {MISSED}" + f": {figure.why}" * bool(figure.why)
     unit = figure.unit if figure.unit in ("", "%") else f" {figure.unit}"
+    unit = " cycle" if (figure.value, unit) == (1, " cycles") else unit
     return figure.what, "not measured" if figure.value is None else text(figure.value) + unit, goal, figure.beside
 
 

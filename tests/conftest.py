@@ -27,6 +27,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("TRIGFORGE_TEST_ALL"):
+        pytest.skip("it is slow, and TRIGFORGE_TEST_ALL is not set")
+
+
 @pytest.fixture
 def optimised(monkeypatch):
     """Builds as users get them, for long runs."""

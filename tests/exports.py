@@ -1,7 +1,6 @@
 """What the tests of exports share."""
 
 import json
-import os
 import subprocess
 from functools import cache
 
@@ -11,26 +10,22 @@ import trigforge
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import ICARUS, find
 
-EVERYTHING = bool(os.environ.get("TRIGFORGE_TEST_ALL"))
 #: At full size, these would take Icarus hours.
 HUGE = {"muon-cnn", "muon-lstm"}
-#: And these take the catalogue's tests from half a minute to ten minutes each.
+#: And these take from half a minute to ten minutes each.
 LARGE = {*HUGE, "embedding", "embedding-unrolled", "graph-builder", "interaction", "tracking", "regions"}
 LARGE |= {"path-finder", "ambiguity", "hit-search", "lar-lstm", "lar-lstm-window"}
+DEFAULT = {name for name, entry in trigforge.CATALOGUE.items() if entry.default}
+
+
+def slow_but(quick, names=trigforge.CATALOGUE):
+    """`names` as a test's parameters."""
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 @cache
-def sized(name, *, simulated=False):
-    """At its default settings, or if those are too large for this run, at its small ones."""
-    if name not in (LARGE if not EVERYTHING else HUGE if simulated else ()):
-        return trigforge.load(name)
-    if (small := trigforge.CATALOGUE[name].small) is None:
-        pytest.skip("it has no small settings, and TRIGFORGE_TEST_ALL is not set")
-    return trigforge.load(name, **small)
-
-
 def simulable(name):
-    return sized(name, simulated=True)
+    return trigforge.load(name, **trigforge.CATALOGUE[name].small if name in HUGE else {})
 
 
 def circuits(design):

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import trigforge
-from tests.exports import simulable
+from tests.exports import LARGE, simulable, slow_but
 
-pytestmark = pytest.mark.parametrize("name", trigforge.CATALOGUE)
+pytestmark = pytest.mark.parametrize("name", slow_but(trigforge.CATALOGUE.keys() - LARGE))
 
 
 def test_the_default_workload_gives_one_trace_on_both_engines(name):

@@ -94,6 +94,7 @@ def test_a_stage_takes_settings_of_its_own_and_is_named_when_it_refuses(tmp_path
         trigforge.load("two", **{"second.shape": "5-4"}).predict(X)
 
 
+@pytest.mark.slow
 def test_resources_are_the_sums_of_the_stages():
     whole, parts = trigforge.synthesise("two"), map(trigforge.synthesise, trigforge.load("two").stages.values())
     assert list(whole.modules) == ["first", "second"] and whole.lut == sum(part.lut for part in parts) > 0

@@ -1,3 +1,4 @@
+import pytest
 from amaranth import Module, Signal, signed
 from amaranth.lib import data, stream, wiring
 
@@ -64,6 +65,7 @@ def test_each_kind_of_cell_costs_what_the_definition_says_and_paths_cross_module
     assert (synthesis.modules["narrow"].lut, synthesis.ff) == (32, 24 + 32 + 64)
 
 
+@pytest.mark.slow
 def test_an_unrolled_layer_keeps_to_its_clocks_budget_and_uses_it():
     for mhz in (200, 300):
         synthesis = trigforge.synthesise(trigforge.load("mlp", shape="9-4", ii=1, clock_mhz=mhz))

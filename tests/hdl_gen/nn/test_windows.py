@@ -25,6 +25,7 @@ def convolution(frame, window, weights):
     return Network(frame, (Layer("window0", ("x",), window), Layer("dense1", ("window0",), dense)))
 
 
+@pytest.mark.slow
 def test_a_ramp_through_every_kernel_padding_and_stride_and_then_another():
     x, cases = np.array([np.arange(1, 8), np.arange(-11, -18, -1), np.arange(21, 28)]), {}
     for kernel in (1, 2, 3, 4):

@@ -6,7 +6,7 @@ import pyslang
 import pytest
 
 import trigforge
-from tests.exports import circuits, folders, icarus, listed, simulable
+from tests.exports import DEFAULT, circuits, folders, icarus, listed, simulable, slow_but
 from trigforge.testbenches.cache import fingerprint
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import VERILATOR, find
@@ -24,7 +24,7 @@ def first_time(tmp_path_factory, testrun_uid):
     return claim
 
 
-@pytest.mark.parametrize("name", trigforge.CATALOGUE)
+@pytest.mark.parametrize("name", slow_but(DEFAULT))
 def test_it_lints_elaborates_and_passes_its_own_testbench_from_another_folder(name, tmp_path, first_time):
     design = simulable(name)
     manifest = trigforge.write_export(design, tmp_path / "an export")

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 import trigforge
-from tests.exports import circuits, sized
+from tests.exports import DEFAULT, circuits, slow_but
 from trigforge.hdl_gen.ports import TOP
 from trigforge.hdl_gen.tidy import MODULE
 from trigforge.hdl_gen.verilog import hand_written
@@ -95,9 +95,9 @@ def misfits(verilog, folder):
     return wrong
 
 
-@pytest.mark.parametrize("name", trigforge.CATALOGUE)
+@pytest.mark.parametrize("name", slow_but(DEFAULT))
 def test_large_memories_go_into_blocks_and_each_multiplier_into_one_dsp(name, tmp_path):
-    for design in circuits(sized(name)):
+    for design in circuits(trigforge.load(name)):
         verilog = design.verilog[f"{TOP}.v"]
         assert misfits(verilog, tmp_path) == []
         # A plan counts all the MACs that are packed together as one.

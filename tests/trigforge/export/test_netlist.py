@@ -9,7 +9,7 @@ import jinja2
 import pytest
 
 import trigforge
-from tests.exports import EVERYTHING, circuits, icarus, listed
+from tests.exports import circuits, icarus, listed, slow_but
 from trigforge.synth.units import Unit
 from trigforge.testbenches.programs import run
 from trigforge.testbenches.tools import YOSYS, find
@@ -63,10 +63,8 @@ def mapped(tmp_path_factory):
     return each_circuit
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", slow_but({"mvau"}, SMALL))
 def test_the_mapped_netlist_passes_the_vectors_of_the_export(name, mapped):
-    if not (EVERYTHING or name in {damaged for damaged, _ in DAMAGE.values()}):
-        pytest.skip("TRIGFORGE_TEST_ALL is not set")
     for circuit in mapped(name):
         status, said = circuit.simulate(circuit.verilog)
         assert (status, said.splitlines()[0]) == (0, "PASS")
@@ -89,6 +87,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "pattern"), DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_netlist_fails(name, pattern, mapped):
     (circuit,) = mapped(name)

@@ -104,6 +104,7 @@ def test_other_devices(tmp_path):
         trigforge.write_export(trigforge.load("mvau", device="agilex"), tmp_path / "other", target="vitis")
 
 
+@pytest.mark.slow
 def test_the_shell_meets_its_path_cost():
     synthesis = synthesise_shell(trigforge.load("mvau").rtl)
     assert synthesis.path_cost <= 6 and synthesis.modules["kernel"].dsp == synthesis.dsp > 0

@@ -13,6 +13,7 @@ import pytest
 
 import trigforge
 from tests.commands import run
+from tests.exports import DEFAULT, slow_but
 from trigforge import Item, Trial
 from trigforge.fuzz.campaign import _save
 from trigforge.fuzz.drawing import endless
@@ -39,7 +40,7 @@ def tried(design, count):
     return fuzzer.result.hits
 
 
-@pytest.mark.parametrize("name", [name for name in SUBJECTS if name not in DRAWN])
+@pytest.mark.parametrize("name", slow_but(DEFAULT, [name for name in SUBJECTS if name not in DRAWN]))
 def test_each_small_design_passes_a_seeded_slice_that_hits_every_corner(name):
     hits = tried(SUBJECTS[name].own.load(Path()), 80)
     assert len(hits) > 5 and [corner for corner, count in hits.items() if not count] == UNREACHED.get(name, [])

@@ -23,6 +23,7 @@ def design():
     return trigforge.load("components", **trigforge.CATALOGUE["components"].small)
 
 
+@pytest.mark.slow
 def test_a_seeded_slice(design):
     shares = []
     result = trigforge.mutate(

@@ -10,6 +10,7 @@ from trigforge.tracking.hits import SAMPLE_EVENT, read_event
 
 
 @pytest.mark.parametrize(("name", "ii", "weights"), [("embedding", 128, 30_000), ("embedding-unrolled", 1, 15_000)])
+@pytest.mark.slow
 def test_the_shipped_networks_keep_their_ii_and_agree_with_qonnx(name, ii, weights):
     result = trigforge.simulate(name, engine="native")
     facts = result.review.facts
@@ -18,6 +19,7 @@ def test_the_shipped_networks_keep_their_ii_and_agree_with_qonnx(name, ii, weigh
     assert facts["edge_efficiency"].keys() == {"hardware", "float"}
 
 
+@pytest.mark.slow
 def test_the_graph_of_the_small_event_is_scipys_and_holds_its_true_edges(tmp_path):
     design = trigforge.load("graph-builder", SAMPLE_EVENT)
     result, points = trigforge.simulate(design), trigforge.load("embedding-unrolled").predict(SAMPLE_EVENT)["y"]

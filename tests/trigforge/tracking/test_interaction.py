@@ -91,6 +91,7 @@ def test_events_back_to_back_give_what_each_gives_alone():
 
 
 @pytest.mark.parametrize(("nodes", "edges", "most"), [(28, 56, 100), (1344, 2688, 600)])
+@pytest.mark.slow
 def test_the_catalogue_design_takes_half_the_published_time(nodes, edges, most):
     design = trigforge.load("interaction")
     graph = design.kernel.maker.random(nodes, edges, seed=0)

@@ -35,6 +35,7 @@ def rewritten(path, change):
     return path
 
 
+@pytest.mark.slow
 def test_the_command_writes_tracks_their_figures_and_each_stage(tmp_path):
     done = CliRunner().invoke(app, ["sim", "tracking", "--input", str(SAMPLE_EVENT), "--out", str(tmp_path)])
     assert done.exit_code == 0, done.output
@@ -118,6 +119,7 @@ def test_an_embeddings_radius_counts_in_its_own_steps(tmp_path):
     assert set(map(tuple, pairs.T.tolist())) == cKDTree(points).query_pairs(1)
 
 
+@pytest.mark.slow
 def test_regions_find_each_target_once_on_any_number_of_workers():
     design = trigforge.load("regions", SAMPLE_EVENT, eta_regions=6, phi_regions=6)
     alone, shared = (trigforge.simulate(design, jobs=jobs) for jobs in (1, 2))
@@ -127,6 +129,7 @@ def test_regions_find_each_target_once_on_any_number_of_workers():
     assert facts["found"] >= counts(load("tracking").body, EVENT)["found"]
 
 
+@pytest.mark.slow
 def test_regions_load_the_module_map_once():
     design = trigforge.load("regions", load("regions").body.workload(0), graph="module-map")
     result = trigforge.simulate(design, jobs=1)

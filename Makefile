@@ -36,9 +36,12 @@ lock:
 	build/lock/bin/pip install --quiet ".[dev]"
 	build/lock/bin/pip freeze --all --exclude trigforge --exclude pip > constraints.txt
 
-$(READY): pyproject.toml constraints.txt
+# Only a new Python empties .venv, which may also hold what its user installed.
+.venv/pyvenv.cfg: .python-version
 	@$(PYTHON) --version || { echo "trigforge needs $(PYTHON): see docs/installation.md"; exit 2; }
-	@echo "Setting up .venv"
 	$(PYTHON) -m venv --clear .venv
+
+$(READY): .venv/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Setting up .venv"
 	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

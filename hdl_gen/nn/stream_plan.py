@@ -1,6 +1,6 @@
 """How a network on streams is laid out for a clock: the channels of an instance, and when each state comes back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from trigforge.golden.errors import RefusedError
 from trigforge.golden.nn.graph import Network
@@ -17,8 +17,6 @@ CROSSING_MHZ = 40
 MAX_MACS = 8192
 #: The most samples that a window may reach back.
 MAX_HISTORY = 1024
-#: Of the LUTs that the pipeline counts. Fitted to Yosys's counts of the catalogue's calorimeter designs.
-_LUTS_KEPT = 0.87
 
 
 @dataclass(frozen=True)
@@ -103,8 +101,8 @@ def _closed(network: Network, channels: int, budget: int, sets: tuple[WeightSet,
         if all(path.returns[name] <= moment for name, moment in states.items()):
             latency = max(1, *(p.held(term).cycle for term in path.values[network.output]))
             depth = max(latency, *(term.cycle for terms in path.values.values() for term in terms))
-            counted = p.resources + path.store.resources(channels)
-            estimate = replace(counted, lut=round(_LUTS_KEPT * counted.lut))
-            return StreamPlan(network, channels, budget, sets, states, latency, depth, estimate)
+            return StreamPlan(
+                network, channels, budget, sets, states, latency, depth, p.resources + path.store.resources(channels)
+            )
         states = {name: max(moment, path.returns[name]) for name, moment in states.items()}
     return None

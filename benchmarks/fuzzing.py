@@ -56,10 +56,12 @@ def planted_fault() -> Iterator[Figure]:
 
 
 def long_run(minutes: float, *designs: str) -> Iterator[Figure]:
+    began = time.monotonic()
     results = trigforge.run_fuzzer(*designs, minutes=minutes, seed=10, coverage=False)
+    lasted = (time.monotonic() - began) / 60
     failed = [result.name for result in results if not result.passed]
     unhit = [f"{result.name} ({corner})" for result in results for corner, hits in result.corners.items() if not hits]
-    yield Figure("Fuzzing of all kernels, its length", minutes, "minutes", at_least=60, why="a shorter run was made")
+    yield Figure("Fuzzing of all kernels, its length", lasted, "minutes", at_least=60, why="a shorter run was made")
     yield Figure("Fuzzing of all kernels, subjects", len(results))
     yield Figure("Fuzzing of all kernels, builds", sum(result.builds for result in results))
     yield Figure("Fuzzing of all kernels, trials", sum(result.trials for result in results))

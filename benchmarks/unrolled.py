@@ -5,7 +5,7 @@ The networks have seeded random weights and 6-bit activations, and take one inpu
 and qonnx 1.0.0) are installed from PyPI into `build/peers` and timed in the same run. Each tool has one core, all use
 one Verilator, and every tool's outputs must equal ours. Times are CPU seconds. da4ml's Verilog goes through the same
 Yosys script as ours. On the large network the peers' solvers try one decomposition and not all, which shortens their
-builds. A peer is stopped after ten CPU minutes in one process.
+builds and may slow what they build. A peer is stopped after ten CPU minutes in one process.
 """
 
 import json

@@ -20,7 +20,7 @@ Rows on other people's models and events need [`TRIGFORGE_TEST_DATA`](installati
 Our cycles are measured in RTL simulation, in which every output equals the golden model's. Times in hardware are those
 cycles at a stated clock, which a [path cost](synthesis.md#path-cost) stands in for, and our resources are Yosys's.
 Published times come from boards, and published resources from vendor tools. Seconds are single runs unless a section
-says otherwise.
+says otherwise. On a shared virtual machine they vary up to threefold, so compare them only within a section.
 """
 _SECTION = re.compile(r"^## .*?^`python -m benchmarks (\w+)`.*?\n", re.MULTILINE | re.DOTALL)
 
